@@ -1,0 +1,179 @@
+//! Users' files, places in them, and errors that point at those places.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use encoding_rs::{Encoding, UTF_8};
+
+/// The size limit of scenario.yaml, a file of steps and matrix.toml.
+pub const SETTINGS_LIMIT: u64 = 1 << 20;
+/// The size limit of a manifest.
+pub const MANIFEST_LIMIT: u64 = 64 << 20;
+/// Longer lines are not quoted: laying them out is slow and nobody reads them.
+const QUOTED_LINE_LIMIT: usize = 2000;
+
+/// The text of a file.
+pub struct Source {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl Source {
+    pub fn new(path: impl Into<PathBuf>, text: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { path: path.into(), text: text.into() })
+    }
+
+    pub fn read(path: &Path, limit: u64) -> Result<Arc<Self>, InputError> {
+        let file = File::open(path).map_err(|error| unreadable(path, &error))?;
+        Self::from_reader(path, file, limit)
+    }
+
+    /// Reads UTF-8, or whatever a byte-order mark announces.
+    pub fn from_reader(path: &Path, reader: impl Read, limit: u64) -> Result<Arc<Self>, InputError> {
+        let mut bytes = Vec::new();
+        reader.take(limit + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, &error))?;
+        if bytes.len() as u64 > limit {
+            return Err(InputError::new(format!("{} is larger than the limit of {} MiB", shown(path), limit >> 20)));
+        }
+        let (text, encoding, malformed): (_, &Encoding, _) = UTF_8.decode(&bytes);
+        let source = Self::new(path, text);
+        match source.text.find(char::REPLACEMENT_CHARACTER).filter(|_| malformed) {
+            Some(at) => {
+                Err(source.span_at(at).error(format!("this is not valid {}", encoding.name())).help("save it as UTF-8"))
+            }
+            None => Ok(source),
+        }
+    }
+
+    /// The place of one byte. It counts lines, so it is for errors and not for every token.
+    pub fn span_at(self: &Arc<Self>, at: usize) -> Span {
+        let at = self.text.floor_char_boundary(at);
+        Span::new(self, at..at, self.text[..at].matches('\n').count() + 1)
+    }
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> InputError {
+    InputError::new(format!("cannot read {}: {error}", shown(path)))
+}
+
+/// A path as messages show it: relative to the working directory where it lies below it.
+pub fn shown(path: &Path) -> String {
+    let relative = std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok());
+    match relative.unwrap_or(path) {
+        path if path.as_os_str().is_empty() => ".".into(),
+        path => path.display().to_string(),
+    }
+}
+
+/// A place in a file. It prints as `file:line`.
+#[derive(Clone)]
+pub struct Span {
+    pub source: Arc<Source>,
+    start: u32,
+    end: u32,
+    pub line: u32,
+}
+
+impl Span {
+    pub fn new(source: &Arc<Source>, bytes: std::ops::Range<usize>, line: usize) -> Self {
+        Self { source: source.clone(), start: bytes.start as u32, end: bytes.end as u32, line: line as u32 }
+    }
+
+    pub fn error(&self, message: impl Into<String>) -> InputError {
+        InputError::new(message).or_at(self)
+    }
+
+    /// The first line of the span, and the part of that line which the span covers.
+    fn quote(&self) -> (&str, std::ops::Range<usize>) {
+        let text = &self.source.text;
+        let start = text.floor_char_boundary(self.start as usize);
+        let first = text[..start].rfind('\n').map_or(0, |at| at + 1);
+        let last = text[start..].find(['\r', '\n']).map_or(text.len(), |at| start + at);
+        let end = text.floor_char_boundary(self.end as usize).clamp(start, last);
+        (&text[first..last], start - first..end - first)
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", shown(&self.source.path), self.line)
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Something wrong in what the user wrote. It ends a command with exit code 2.
+#[derive(Clone, Debug)]
+pub struct InputError {
+    pub message: String,
+    pub span: Option<Span>,
+    pub help: Option<String>,
+}
+
+impl InputError {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), span: None, help: None }
+    }
+
+    /// Gives the error a place, unless it has a more exact one.
+    pub fn or_at(mut self, span: &Span) -> Self {
+        self.span.get_or_insert_with(|| span.clone());
+        self
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    /// Suggests the choice that `found` was probably meant to be, or else lists the choices.
+    pub fn suggest<S: AsRef<str>>(self, found: &str, choices: impl IntoIterator<Item = S>) -> Self {
+        const LISTED: usize = 24;
+        let choices: Vec<String> = choices.into_iter().map(|choice| choice.as_ref().to_owned()).collect();
+        let typed: String = found.to_lowercase().chars().take(200).collect();
+        let nearest = choices
+            .iter()
+            .map(|choice| (strsim::jaro_winkler(&typed, &choice.to_lowercase()), choice))
+            .max_by(|a, b| a.0.total_cmp(&b.0));
+        match nearest {
+            Some((likeness, choice)) if likeness > 0.8 => self.help(format!("did you mean `{choice}`?")),
+            Some(_) if choices.len() <= LISTED => self.help(format!("expected one of: {}", choices.join(", "))),
+            _ => self,
+        }
+    }
+
+    /// The error for a terminal, with the line quoted.
+    pub fn render(&self, colour: bool) -> String {
+        let quoted = self.span.as_ref().map(|span| (span, span.quote()));
+        let Some((span, (line, marked))) = quoted.filter(|(_, (line, _))| line.len() <= QUOTED_LINE_LIMIT) else {
+            return format!("error: {self}");
+        };
+        let snippet = Snippet::source(line)
+            .line_start(span.line as usize)
+            .path(shown(&span.source.path))
+            .annotation(AnnotationKind::Primary.span(marked));
+        let help = self.help.iter().map(|help| Level::HELP.message(help));
+        let report = [Level::ERROR.primary_title(&self.message).element(snippet).elements(help)];
+        if colour { Renderer::styled() } else { Renderer::plain() }.render(&report)
+    }
+}
+
+impl fmt::Display for InputError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(span) = &self.span {
+            write!(f, "{span}: ")?;
+        }
+        f.write_str(&self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, "; {help}"))
+    }
+}
+
+impl std::error::Error for InputError {}

@@ -1,0 +1,9 @@
+//! The inside of the `kubematrix` command. Its modules are public for the project's own tests and are not a stable
+//! interface: the contract with users is the command line and the files that it reads and writes.
+#![doc(hidden)]
+
+pub mod catalog;
+pub mod diagnostic;
+pub mod results;
+pub mod version;
+pub mod yaml;

@@ -1,0 +1,165 @@
+//! Builds [`Node`]s from the YAML parser's events, within the limits on nesting and aliases.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use indexmap::IndexMap;
+
+use super::{Kind, Node, Scalar, scalar};
+use crate::diagnostic::{InputError, Source, Span};
+
+const NESTING_LIMIT: usize = 200;
+/// How much aliases may add to a file, in bytes of the tree that they expand to.
+const ALIAS_LIMIT: usize = 32 << 20;
+const NODE_WEIGHT: usize = 100;
+
+/// The documents of a source, less the empty ones.
+pub fn parse(source: &Arc<Source>) -> Result<Vec<Node>, InputError> {
+    let options = granit_parser::options! { emit_comments: false };
+    let parser = Parser::new_from_str_with_options(&source.text, options);
+    let mut builder = Builder { source, parser, anchors: HashMap::new(), aliased: 0 };
+    let mut documents = Vec::new();
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd { .. }, _) => return Ok(documents),
+            (Event::DocumentStart { .. }, _) => builder.anchors.clear(),
+            (event, span) if event.is_node() => {
+                documents.extend(Some(builder.node(event, span, 0)?.node).filter(|node| !node.is(Scalar::Null)));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A node with the size and depth that it has once its aliases are expanded.
+#[derive(Clone)]
+struct Built {
+    node: Node,
+    weight: usize,
+    height: usize,
+}
+
+struct Builder<'a> {
+    source: &'a Arc<Source>,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Built>,
+    aliased: usize,
+}
+
+impl<'a> Builder<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Span), InputError> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => {
+                let bytes = span.start.byte_offset().unwrap_or(0)..span.end.byte_offset().unwrap_or(0);
+                Ok((event, Span::new(self.source, bytes, span.start.line())))
+            }
+            Some(Err(error)) => {
+                let at = error.marker().byte_offset().unwrap_or(0);
+                let span = Span::new(self.source, at..at, error.marker().line());
+                Err(self.explain(span.error(format!("this is not valid YAML: {}", error.info()))))
+            }
+            None => Ok((Event::stream_end(), self.source.span_at(self.source.text.len()))),
+        }
+    }
+
+    /// Adds the likely cause of a syntax error.
+    fn explain(&self, error: InputError) -> InputError {
+        let line = error.span.as_ref().and_then(|span| self.source.text.lines().nth(span.line as usize - 1));
+        if line.is_some_and(|line| line.contains("${")) {
+            error.help("inside [ ] or { }, put quotes around a value that holds `${…}`")
+        } else if self.source.text.contains("{{") {
+            error.help("it looks like a template that has not been rendered")
+        } else {
+            error
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Built, InputError> {
+        let too_deep = |span: &Span| span.error(format!("this is nested more than {NESTING_LIMIT} levels deep"));
+        if depth > NESTING_LIMIT {
+            return Err(too_deep(&span));
+        }
+        let anchor = event.anchor_id();
+        let built = match event {
+            Event::Alias { anchor_id, .. } => {
+                let built = self.anchors.get(&anchor_id).ok_or_else(|| span.error("this alias contains itself"))?;
+                self.aliased += built.weight;
+                if self.aliased > ALIAS_LIMIT {
+                    return Err(span.error(format!("aliases expand to more than {} MiB", ALIAS_LIMIT >> 20)));
+                }
+                return if depth + built.height > NESTING_LIMIT { Err(too_deep(&span)) } else { Ok(built.clone()) };
+            }
+            Event::Scalar { value, style, tag, .. } => {
+                let kind = scalar_kind(&value, style, tag.as_deref()).map_err(|cause| span.error(cause))?;
+                Built { node: Node { span, kind }, weight: NODE_WEIGHT + value.len(), height: 0 }
+            }
+            start => {
+                let (mut children, mut weight, mut height) = (Vec::new(), NODE_WEIGHT, 0);
+                while let (event, span) = self.next()?
+                    && event.is_node()
+                {
+                    let child = self.node(event, span, depth + 1)?;
+                    weight += child.weight;
+                    height = height.max(child.height + 1);
+                    children.push(child.node);
+                }
+                let kind = match start {
+                    Event::MappingStart { .. } => map(children).map_err(|error| self.explain(error))?,
+                    _ => Kind::List(children.into()),
+                };
+                Built { node: Node { span, kind }, weight, height }
+            }
+        };
+        if let Some(anchor) = anchor {
+            self.anchors.insert(anchor, built.clone());
+        }
+        Ok(built)
+    }
+}
+
+fn scalar_kind(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Kind, String> {
+    let name = tag.and_then(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"));
+    let scalar = match (name.as_deref(), scalar::resolve(text)) {
+        (Some("binary"), _) => {
+            let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
+            let bytes = bytes.map_err(|error| format!("this is not base64: {error}"))?;
+            return Ok(Kind::Scalar(String::from_utf8_lossy(&bytes).into(), Scalar::Text));
+        }
+        (Some("int"), resolved @ Scalar::Int(_))
+        | (Some("float"), resolved @ (Scalar::Int(_) | Scalar::Float(_)))
+        | (Some("bool"), resolved @ Scalar::Bool(_))
+        | (Some("null"), resolved @ Scalar::Null) => resolved,
+        (Some(name @ ("int" | "float" | "bool" | "null")), _) => return Err(format!("`{text}` is not a !!{name}")),
+        (_, resolved) if tag.is_none() && style == ScalarStyle::Plain => resolved,
+        _ => Scalar::Text,
+    };
+    Ok(Kind::Scalar(text.into(), scalar))
+}
+
+/// Pairs keys with values and applies `<<`, which for kubectl overrides the keys before it.
+fn map(children: Vec<Node>) -> Result<Kind, InputError> {
+    let mut children = children.into_iter();
+    let pairs: Vec<(Node, Node)> = std::iter::from_fn(|| children.next().zip(children.next())).collect();
+    if let Some((key, _)) = pairs.iter().find(|(key, _)| key.text().is_none()) {
+        return Err(key.span.error(format!("a key cannot be {}", key.described())));
+    }
+    if pairs.iter().all(|(key, _)| key.text() != Some("<<")) {
+        return Ok(Kind::Map(pairs.into()));
+    }
+    let mut merged = IndexMap::new();
+    for (key, value) in &pairs {
+        if key.text() != Some("<<") {
+            merged.insert(key.text().unwrap_or_default(), (key.clone(), value.clone()));
+            continue;
+        }
+        for base in value.items().iter().rev() {
+            if !base.is_map() {
+                return Err(key.span.error("`<<` needs a map or a list of maps"));
+            }
+            merged.extend(base.entries().map(|(name, key, value)| (name, (key.clone(), value.clone()))));
+        }
+    }
+    Ok(Kind::Map(merged.into_values().collect()))
+}

@@ -1,0 +1,1 @@
+//! Tests of the `kubematrix` command, against real API servers wherever a cluster is involved.
