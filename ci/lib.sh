@@ -1,0 +1,47 @@
+# shellcheck shell=bash
+# What the scripts that build images and start an engine share.
+
+cache=${KUBEMATRIX_CI_CACHE:-/var/cache/kubematrix-ci}
+
+say() { echo "${0##*/}: $*" >&2; }
+
+die() {
+  say "$*"
+  exit 1
+}
+
+# Installs those of the named Debian packages that are missing.
+apt_install() {
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing ${missing[*]}"
+  apt-get update -qq >&2
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# Prints an apt source line for a Debian release, on the mirror that this machine's apt uses.
+debian_source() {
+  local mirror
+  apt-get update -qq >&2
+  # shellcheck disable=SC2016 # apt expands it
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+  [[ $mirror ]] || die "apt has no Debian mirror among its sources"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main"
+}
+
+# cached DIR COMMAND…: unless DIR exists, runs `COMMAND… SCRATCH` and renames SCRATCH to DIR.
+cached() {
+  local dir=$1
+  shift
+  mkdir -p "${dir%/*}"
+  (
+    flock 8
+    [[ -e $dir ]] && exit
+    rm -rf --one-file-system "$dir.partial"
+    "$@" "$dir.partial"
+    mv "$dir.partial" "$dir"
+  ) 8>"$dir.lock"
+}
