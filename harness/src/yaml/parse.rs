@@ -132,7 +132,7 @@ fn scalar_kind(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Kind
         | (Some("bool"), resolved @ Scalar::Bool(_))
         | (Some("null"), resolved @ Scalar::Null) => resolved,
         (Some(name @ ("int" | "float" | "bool" | "null")), _) => return Err(format!("`{text}` is not a !!{name}")),
-        (_, resolved) if tag.is_none() && style == ScalarStyle::Plain => resolved,
+        (_, resolved) if tag.is_none() && matches!(style, ScalarStyle::Plain { .. }) => resolved,
         _ => Scalar::Text,
     };
     Ok(Kind::Scalar(text.into(), scalar))
