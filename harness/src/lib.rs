@@ -4,6 +4,7 @@
 
 pub mod catalog;
 pub mod diagnostic;
+pub mod report;
 pub mod results;
 pub mod version;
 pub mod yaml;

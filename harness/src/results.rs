@@ -25,6 +25,9 @@ pub struct Results {
     /// Backends that were preferred but could not be used, each with the reason.
     #[serde(default)]
     pub passed_over: Vec<String>,
+    /// The shards that `report` was not given. Their cells are absent. A run leaves this empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_shards: Vec<Shard>,
     pub cells: Vec<CellResult>,
 }
 
@@ -199,7 +202,9 @@ impl CellResult {
 impl Results {
     /// Why the run cannot count as fine although no single cell says so.
     pub fn problem(&self) -> Option<&'static str> {
-        if !self.complete {
+        if !self.missing_shards.is_empty() {
+            Some("a shard is missing")
+        } else if !self.complete {
             Some("the run is incomplete")
         } else if self.strict && !self.passed_over.is_empty() {
             Some("a backend was passed over, which --strict does not allow")

@@ -1,0 +1,332 @@
+//! What the page's templates show, already in words.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use crate::report::causes::{Cause, failing_step};
+use crate::report::grid::node_name;
+use crate::report::trend::{CellTrend, Change, Trend};
+use crate::report::{Report, text};
+use crate::results::{CellResult, Status, StepResult};
+
+#[derive(Serialize)]
+pub struct Page<'a> {
+    headline: String,
+    range: Option<String>,
+    others: Vec<Mark>,
+    facts: Vec<String>,
+    plan: &'a str,
+    problem: Option<String>,
+    caveats: Vec<(&'a str, String)>,
+    since: Option<Since<'a>>,
+    tally: Vec<Mark>,
+    columns: Vec<Column>,
+    rows: Vec<(&'a str, Vec<Option<GridCell>>)>,
+    causes: Vec<CauseView<'a>>,
+    removals: Vec<(String, Vec<(&'a str, String)>)>,
+    history: Option<History<'a>>,
+    panels: Vec<Panel<'a>>,
+}
+
+/// A symbol and words, in a status's colour.
+#[derive(Serialize)]
+struct Mark {
+    status: Status,
+    symbol: &'static str,
+    text: String,
+}
+
+#[derive(Serialize)]
+struct Since<'a> {
+    when: String,
+    notes: &'a [String],
+    changes: Vec<(Mark, Links, String)>,
+}
+
+/// Per scenario, its versions and their panels' ids.
+type Links = Vec<(String, Vec<(String, String)>)>;
+
+#[derive(Serialize)]
+struct Column {
+    version: String,
+    verdict: Mark,
+    details: [String; 3],
+}
+
+#[derive(Serialize)]
+struct GridCell {
+    id: String,
+    status: Status,
+    symbol: &'static str,
+    change: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+struct CauseView<'a> {
+    mark: Mark,
+    message: &'a str,
+    links: Links,
+    diff: Vec<(&'static str, &'a str)>,
+    repro: &'a str,
+}
+
+#[derive(Serialize)]
+struct History<'a> {
+    runs: usize,
+    from: String,
+    /// Cells whose status has varied.
+    varied: Vec<HistoryRow<'a>>,
+    /// The rest, as a line per scenario.
+    steady: Vec<(&'a str, String)>,
+    steady_cells: usize,
+}
+
+#[derive(Serialize)]
+struct HistoryRow<'a> {
+    id: String,
+    title: &'a str,
+    version: String,
+    strip: Strip,
+}
+
+#[derive(Serialize)]
+struct Strip {
+    summary: String,
+    /// A class, a number of runs in a row, and when the first of them was.
+    spans: Vec<(&'static str, usize, String)>,
+}
+
+#[derive(Serialize)]
+struct Panel<'a> {
+    id: String,
+    title: &'a str,
+    version: String,
+    mark: Mark,
+    facts: String,
+    message: &'a str,
+    earlier_attempts: &'a [String],
+    repro: &'a str,
+    artifacts: Option<&'a str>,
+    strip: Option<Strip>,
+    steps: Vec<Step<'a>>,
+}
+
+#[derive(Serialize)]
+struct Step<'a> {
+    status: Status,
+    symbol: &'static str,
+    name: &'a str,
+    time: String,
+    location: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    more: Option<StepDetails<'a>>,
+}
+
+#[derive(Serialize)]
+struct StepDetails<'a> {
+    open: bool,
+    message: &'a str,
+    diff: Vec<(&'static str, &'a str)>,
+    warnings: &'a [String],
+    output: &'a str,
+}
+
+impl<'a> Page<'a> {
+    pub fn new(report: &'a Report<'a>) -> Self {
+        let Report { results, grid, support, trend, .. } = report;
+        let dates: Vec<String> = trend.iter().flat_map(|trend| &trend.runs).map(|at| text::moment(*at)).collect();
+        let trend_of = |at: usize| trend.as_ref().map(|trend| &trend.cells[at]);
+        let panels = grid.cells().enumerate().map(|(at, (title, cell))| Panel::new(title, cell, trend_of(at), &dates));
+        let panels: Vec<Panel> = panels.collect();
+
+        let mut places = 0..;
+        let mut grid_cell = |cell: &CellResult| {
+            let at = places.next().unwrap_or_default();
+            let change = trend_of(at).and_then(|trend| trend.changes.first()).map(|change| match change {
+                Change::NewlyFailing | Change::NoLongerRun => "new",
+                Change::Flaky | Change::Fixed => change.name(),
+            });
+            GridCell { id: panels[at].id.clone(), status: cell.status, symbol: text::symbol(cell.status), change }
+        };
+        let rows =
+            grid.rows.iter().map(|row| (&*row.title, row.cells.iter().map(|it| it.map(&mut grid_cell)).collect()));
+        let rows = rows.collect();
+
+        let columns = grid.columns.iter().zip(&support.verdicts).map(|(column, (version, verdict))| Column {
+            version: version.to_string(),
+            verdict: Mark::new(verdict.looks_like(), verdict.name()),
+            details: [column.exact(), column.backends(), column.nodes()],
+        });
+        let others = support.others().into_iter();
+        let removals = report.deprecations.iter().map(|removal| {
+            let places = |cells: &[&CellResult]| text::some_of(text::places(cells.iter().copied()), 12, "; ");
+            (removal.heading(), removal.warnings.iter().map(|(warning, cells)| (*warning, places(cells))).collect())
+        });
+        let mut facts = vec![text::moment(results.started_at), text::count(grid.rows.len(), "scenario")];
+        facts.push(text::duration(results.seconds));
+        facts.extend(results.shard.map(|shard| format!("shard {shard}")));
+        facts.extend(results.strict.then(|| "strict".into()));
+        let mut caveats: Vec<_> = support.simulation().map(|text| ("Simulated node", text)).into_iter().collect();
+        caveats.extend(support.caveats.iter().map(|caveat| (caveat.kind, caveat.text.clone())));
+        caveats.extend(results.passed_over.iter().map(|why| ("Passed over", why.clone())));
+        Self {
+            headline: support.headline(),
+            range: support.range(),
+            others: others.map(|(it, range)| Mark::new(it.looks_like(), format!("{range} {}", it.name()))).collect(),
+            facts,
+            plan: &results.plan_id,
+            problem: text::problem(results),
+            caveats,
+            since: trend.as_ref().map(Since::new),
+            tally: text::tally(results).into_iter().map(|(it, count)| Mark::new(it, format!("{count} {it}"))).collect(),
+            columns: columns.collect(),
+            rows,
+            causes: report.causes.iter().map(CauseView::new).collect(),
+            removals: removals.collect(),
+            history: trend.as_ref().map(|trend| History::new(report, trend, &dates)),
+            panels,
+        }
+    }
+}
+
+impl Mark {
+    fn new(status: Status, text: impl Into<String>) -> Self {
+        Self { status, symbol: text::symbol(status), text: text.into() }
+    }
+}
+
+impl<'a> Since<'a> {
+    fn new(trend: &'a Trend) -> Self {
+        let changes = trend.groups().into_iter();
+        let changes = changes.map(|it| (Mark::new(it.change.looks_like(), it.change.name()), links(&it.cells), it.why));
+        Self { when: text::moment(trend.since()), notes: &trend.notes, changes: changes.collect() }
+    }
+}
+
+impl<'a> CauseView<'a> {
+    fn new(cause: &Cause<'a>) -> Self {
+        let cell = cause.first();
+        Self {
+            mark: Mark::new(cell.status, format!("{} {}", cause.cells.len(), cell.status)),
+            message: &cell.message,
+            links: links(&cause.cells),
+            diff: failing_step(cell).map(|step| diff_lines(&step.diff)).unwrap_or_default(),
+            repro: &cell.repro,
+        }
+    }
+}
+
+impl<'a> History<'a> {
+    fn new(report: &'a Report, trend: &Trend, dates: &[String]) -> Self {
+        let mut varied = Vec::new();
+        let mut steady: IndexMap<&str, IndexMap<Status, Vec<_>>> = IndexMap::new();
+        for ((title, cell), past) in report.grid.cells().zip(&trend.cells) {
+            if past.statuses.iter().flatten().all(|status| *status == cell.status) {
+                steady.entry(title).or_default().entry(cell.status).or_default().push(cell.kubernetes);
+            } else {
+                let (id, version) = (id(title, cell), cell.kubernetes.to_string());
+                varied.push((past.changes.first(), HistoryRow { id, title, version, strip: Strip::new(past, dates) }));
+            }
+        }
+        varied.sort_by_key(|(change, _)| (change.is_none(), *change));
+        let steady = steady.into_iter().map(|(title, statuses)| {
+            let parts =
+                statuses.into_iter().map(|(status, versions)| format!("{status} on {}", text::ranges(versions)));
+            (title, parts.collect::<Vec<_>>().join("; "))
+        });
+        Self {
+            runs: dates.len(),
+            from: dates[0].clone(),
+            steady: steady.collect(),
+            steady_cells: trend.cells.len() - varied.len(),
+            varied: varied.into_iter().map(|(_, row)| row).collect(),
+        }
+    }
+}
+
+impl Strip {
+    fn new(past: &CellTrend, dates: &[String]) -> Self {
+        let mut totals: IndexMap<Status, usize> = IndexMap::new();
+        let (mut spans, mut at) = (Vec::new(), 0);
+        for same in past.statuses.chunk_by(|a, b| a == b) {
+            spans.push((same[0].map_or("absent", Status::name), same.len(), dates[at].clone()));
+            at += same.len();
+            if let Some(status) = same[0] {
+                *totals.entry(status).or_default() += same.len();
+            }
+        }
+        totals.sort_keys();
+        let summary: Vec<String> = totals.iter().map(|(status, count)| format!("{count} {status}")).collect();
+        Self { summary: summary.join(", "), spans }
+    }
+}
+
+impl<'a> Panel<'a> {
+    fn new(title: &'a str, cell: &'a CellResult, past: Option<&CellTrend>, dates: &[String]) -> Self {
+        let mut facts: Vec<String> = past.iter().flat_map(|it| &it.changes).map(|it| it.name().into()).collect();
+        facts.extend(cell.version.map(|version| format!("server {version}")));
+        facts.extend(cell.backend.clone());
+        facts.extend(cell.node.map(|node| format!("{} node", node_name(node))));
+        facts.extend((cell.attempts > 0).then(|| text::duration(cell.seconds)));
+        facts.extend((cell.attempts > 1).then(|| format!("{} attempts", cell.attempts)));
+        Self {
+            id: id(title, cell),
+            title,
+            version: cell.kubernetes.to_string(),
+            mark: Mark::new(cell.status, cell.status.name()),
+            facts: facts.join(" · "),
+            message: &cell.message,
+            earlier_attempts: &cell.earlier_attempts,
+            repro: &cell.repro,
+            artifacts: cell.artifacts.as_deref(),
+            strip: past.map(|past| Strip::new(past, dates)),
+            steps: cell.steps.iter().map(|step| Step::new(step, cell)).collect(),
+        }
+    }
+}
+
+impl<'a> Step<'a> {
+    fn new(step: &'a StepResult, cell: &CellResult) -> Self {
+        let message = if cell.message.contains(&step.message) { "" } else { &step.message };
+        let bare = message.is_empty() && step.diff.is_empty() && step.output.is_empty() && step.warnings.is_empty();
+        Self {
+            status: step.status,
+            symbol: text::symbol(step.status),
+            name: &step.name,
+            time: text::duration(step.seconds),
+            location: &step.location,
+            more: (!bare).then(|| StepDetails {
+                open: !matches!(step.status, Status::Passed | Status::Skipped) || !step.warnings.is_empty(),
+                message,
+                diff: diff_lines(&step.diff),
+                warnings: &step.warnings,
+                output: step.output.trim_end(),
+            }),
+        }
+    }
+}
+
+/// The same in every run, so a link to a cell still opens it tomorrow.
+fn id(title: &str, cell: &CellResult) -> String {
+    format!("c{}", hex::encode(&Sha256::digest(format!("{title}@{}", cell.kubernetes))[..6]))
+}
+
+fn links(cells: &[&CellResult]) -> Links {
+    let mut rows: IndexMap<String, Vec<_>> = IndexMap::new();
+    for cell in cells {
+        let title = cell.title();
+        let link = (cell.kubernetes.to_string(), id(&title, cell));
+        rows.entry(title).or_default().push(link);
+    }
+    rows.into_iter().collect()
+}
+
+fn diff_lines(diff: &str) -> Vec<(&'static str, &str)> {
+    let class = |line: &str| match line.as_bytes().first() {
+        Some(b'-') => "minus",
+        Some(b'+') => "plus",
+        _ => "same",
+    };
+    diff.trim_end().lines().map(|line| (class(line), line)).collect()
+}

@@ -1,0 +1,90 @@
+//! Joins the shards of a plan, or repeated runs of it, into one result.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use indexmap::{IndexMap, IndexSet};
+
+use crate::diagnostic::{InputError, shown};
+use crate::results::{FORMAT_VERSION, Results, Shard};
+
+/// A plan has at most this many cells, so more shards than this can only come from a damaged file.
+const MOST_SHARDS: u32 = 100_000;
+
+pub struct Merged {
+    pub results: Results,
+    /// For each cell, the index of the input that it came from.
+    pub origins: Vec<usize>,
+    /// How many results were replaced by those of a later run of the same cell.
+    pub replaced: usize,
+}
+
+/// Where two inputs hold the same cell, the one that started later counts.
+pub fn merge(inputs: &[(PathBuf, Results)]) -> Result<Merged, InputError> {
+    let [(first_path, first), ..] = inputs else { return Err(InputError::new("there are no results to report")) };
+    if let Some((path, other)) = inputs.iter().find(|(_, results)| results.plan_id != first.plan_id) {
+        let (path, first_path) = (shown(path), shown(first_path));
+        let plans = format!("{first_path} (plan {}) and {path} (plan {})", first.plan_id, other.plan_id);
+        return Err(InputError::new(format!("{plans} come from different plans"))
+            .help("run every shard from the same commit, with the same filters, versions and variables"));
+    }
+    let missing_shards = missing_shards(inputs)?;
+
+    let mut oldest_first: Vec<(usize, &Results)> = inputs.iter().map(|(_, results)| results).enumerate().collect();
+    oldest_first.sort_by_key(|(_, results)| (results.started_at, results.shard.map(|shard| shard.index)));
+    let mut cells = IndexMap::new();
+    for (origin, results) in &oldest_first {
+        cells.extend(results.cells.iter().map(|cell| ((cell.title(), cell.kubernetes), (*origin, cell))));
+    }
+    if inputs.len() > 1 {
+        // Shards finish in any order, and the report must not depend on it.
+        cells.sort_by(|a, (_, a_cell), b, (_, b_cell)| (&a_cell.scenario, a).cmp(&(&b_cell.scenario, b)));
+    }
+    let origins: Vec<usize> = cells.values().map(|(origin, _)| *origin).collect();
+
+    // An input that was wholly replaced, such as the first try of a job that CI ran again, has no say.
+    let used: BTreeSet<usize> = origins.iter().copied().collect();
+    let counted = oldest_first.iter().filter(|(origin, results)| used.contains(origin) || results.cells.is_empty());
+    let counted: Vec<&Results> = counted.map(|(_, results)| *results).collect();
+    let started_at = oldest_first[0].1.started_at;
+    let ends =
+        counted.iter().map(|results| results.started_at.duration_since(started_at).as_secs_f64() + results.seconds);
+    let passed_over: IndexSet<&String> = counted.iter().flat_map(|results| &results.passed_over).collect();
+    let results = Results {
+        format_version: FORMAT_VERSION,
+        plan_id: first.plan_id.clone(),
+        shard: None,
+        strict: counted.iter().any(|results| results.strict),
+        complete: missing_shards.is_empty() && counted.iter().all(|it| it.complete || !it.missing_shards.is_empty()),
+        started_at,
+        seconds: ends.fold(0.0, f64::max),
+        passed_over: passed_over.into_iter().cloned().collect(),
+        missing_shards,
+        cells: cells.values().map(|(_, cell)| (*cell).clone()).collect(),
+    };
+    let replaced = inputs.iter().map(|(_, results)| results.cells.len()).sum::<usize>() - origins.len();
+    Ok(Merged { results, origins, replaced })
+}
+
+/// The shards that no input holds. An input is one shard, an earlier merge that lacked some, or the whole plan.
+fn missing_shards(inputs: &[(PathBuf, Results)]) -> Result<Vec<Shard>, InputError> {
+    let mut splits = inputs.iter().filter_map(|(path, results)| {
+        Some((shown(path), results.shard.or(results.missing_shards.first().copied())?.count))
+    });
+    let Some((first_path, count)) = splits.next() else { return Ok(Vec::new()) };
+    if let Some((path, other)) = splits.find(|(_, other)| *other != count) {
+        let message = format!("{first_path} splits the plan into {count} shards, but {path} into {other}");
+        return Err(InputError::new(message).help("give every shard the same N in `--shard I/N`"));
+    }
+    if count > MOST_SHARDS {
+        return Err(InputError::new(format!("{first_path} is one of {count} shards; the limit is {MOST_SHARDS}")));
+    }
+    let mut missing: BTreeSet<u32> = (1..=count).collect();
+    for (_, results) in inputs {
+        match results.shard {
+            Some(shard) => _ = missing.remove(&shard.index),
+            None => missing = &missing & &results.missing_shards.iter().map(|shard| shard.index).collect(),
+        }
+    }
+    Ok(missing.into_iter().map(|index| Shard { index, count }).collect())
+}

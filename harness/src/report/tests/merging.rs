@@ -1,0 +1,76 @@
+use std::fs;
+use std::path::PathBuf;
+
+use super::*;
+use crate::results::Exit;
+use crate::results::Status::*;
+
+fn shard(shard: &str, cells: Vec<CellResult>) -> Results {
+    Results { shard: Some(shard.parse().unwrap()), ..run(cells) }
+}
+
+fn merged(inputs: &[&Results]) -> Result<Results, String> {
+    let named = inputs.iter().enumerate().map(|(at, it)| (PathBuf::from(format!("{at}.json")), (*it).clone()));
+    merge(&named.collect::<Vec<_>>()).map(|merged| merged.results).map_err(|error| error.to_string())
+}
+
+#[test]
+fn shards_merge_alike_in_any_order_and_in_stages() {
+    let one = shard("1/3", vec![cell("b", "1.20", Passed), cell("a", "1.20", Passed)]);
+    let two = shard("2/3", vec![cell("a", "1.21", Passed)]);
+    let empty = shard("3/3", Vec::new());
+    let whole = merged(&[&one, &two, &empty]).unwrap();
+    assert_eq!((whole.exit(), whole.cells.len(), whole.shard), (Exit::Fine, 3, None));
+    assert_eq!(merged(&[&empty, &two, &one]).unwrap(), whole);
+
+    let partial = merged(&[&one, &empty]).unwrap();
+    assert_eq!((partial.exit(), text::problem(&partial).unwrap()), (Exit::Broken, "shard 2/3 is missing".into()));
+    assert_eq!(merged(&[&partial]).unwrap().exit(), Exit::Broken);
+    assert_has(&junit::render(&partial).unwrap(), "<testcase name=\"shard 2/3\"");
+    assert_eq!(merged(&[&partial, &two]).unwrap(), whole);
+}
+
+#[test]
+fn the_whole_is_judged_as_one_run_would_be() {
+    let skipped = shard("1/2", vec![cell("a", "1.20", Skipped)]);
+    let other = shard("2/2", vec![cell("a", "1.21", Flaky)]);
+    let exit = |other: Results| merged(&[&skipped, &other]).unwrap().exit();
+    assert_eq!(exit(other.clone()), Exit::Fine);
+    assert_eq!(exit(shard("2/2", Vec::new())), Exit::Broken);
+    assert_eq!(exit(Results { strict: true, ..other.clone() }), Exit::Failed);
+    assert_eq!(exit(Results { complete: false, ..other }), Exit::Broken);
+}
+
+#[test]
+fn a_shard_that_ran_again_replaces_its_first_try() {
+    let first = Results { complete: false, ..shard("1/1", vec![cell("a", "1.20", Error)]) };
+    let second = Results { shard: first.shard, ..run_on_day(101, vec![cell("a", "1.20", Passed)]) };
+    let results = merged(&[&second, &first]).unwrap();
+    assert_eq!((results.exit(), results.cells), (Exit::Fine, second.cells));
+}
+
+#[test]
+fn results_that_do_not_belong_together_are_refused() {
+    let one = shard("1/2", Vec::new());
+    let foreign = Results { plan_id: "other".into(), ..shard("2/2", Vec::new()) };
+    let refusal = |inputs: &[&Results]| merged(inputs).unwrap_err();
+    assert_has(&refusal(&[&one, &foreign]), "0.json (plan plan) and 1.json (plan other) come from different plans");
+    assert_has(&refusal(&[&one, &shard("2/3", Vec::new())]), "into 2 shards, but 1.json into 3");
+    assert_has(&refusal(&[&shard("1/4000000000", Vec::new())]), "the limit is 100000");
+}
+
+#[test]
+fn artifacts_are_copied_only_from_and_to_their_own_folders() {
+    let dir = tempfile::tempdir().unwrap();
+    let (from, to) = (dir.path().join("from"), dir.path().join("to"));
+    fs::create_dir_all(from.join("artifacts/a/logs")).unwrap();
+    fs::write(from.join("artifacts/a/logs/etcd.log"), "log").unwrap();
+    for target in [&to, &from] {
+        copy_artifacts("artifacts/a", &from, target).unwrap();
+        assert_eq!(fs::read_to_string(target.join("artifacts/a/logs/etcd.log")).unwrap(), "log");
+    }
+    std::os::unix::fs::symlink(&to, from.join("artifacts/link")).unwrap();
+    for outside in ["artifacts/../../to", to.to_str().unwrap(), "other", "", "artifacts/link"] {
+        assert!(copy_artifacts(outside, &from, &to).is_err(), "{outside}");
+    }
+}

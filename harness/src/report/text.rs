@@ -1,0 +1,115 @@
+//! Makes users' text safe to show, and words numbers and lists.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+
+use crate::results::{CellResult, Results, Status};
+use crate::version::Wanted;
+
+/// Text without terminal escapes or characters that XML forbids. Other control characters become their symbols (␀).
+pub fn clean(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t')) {
+        return text.into();
+    }
+    let visible = |character| match character {
+        '\n' | '\t' => character,
+        '\r' => '\n',
+        '\0'..='\x1f' => char::from_u32(0x2400 + character as u32).unwrap_or(char::REPLACEMENT_CHARACTER),
+        '\x7f'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => char::REPLACEMENT_CHARACTER,
+        _ => character,
+    };
+    console::strip_ansi_codes(text).replace("\r\n", "\n").chars().map(visible).collect()
+}
+
+/// Clean text for a place that cannot hold a line break.
+pub fn one_line(text: &str) -> String {
+    clean(text).replace(['\n', '\t'], " ")
+}
+
+/// The first line of a message, short enough for a heading.
+pub fn headline(text: &str) -> String {
+    const WIDTH: usize = 300;
+    console::truncate_str(clean(text).trim().lines().next().unwrap_or_default(), WIDTH, "…").into_owned()
+}
+
+pub fn duration(seconds: f64) -> String {
+    let whole = seconds.round() as u64;
+    match whole {
+        ..60 => format!("{seconds:.1} s"),
+        60..3600 => format!("{} min {} s", whole / 60, whole % 60),
+        _ => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
+    }
+}
+
+pub fn moment(at: jiff::Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Such as `41 passed, 1 failed`.
+pub fn counts(results: &Results) -> String {
+    let parts: Vec<String> = tally(results).iter().map(|(status, number)| format!("{number} {status}")).collect();
+    if parts.is_empty() { "no cells".into() } else { parts.join(", ") }
+}
+
+pub fn tally(results: &Results) -> BTreeMap<Status, usize> {
+    let mut tally = BTreeMap::new();
+    results.cells.iter().for_each(|cell| *tally.entry(cell.status).or_default() += 1);
+    tally
+}
+
+/// What is wrong with the run as a whole, with the missing shards named.
+pub fn problem(results: &Results) -> Option<String> {
+    match &results.missing_shards[..] {
+        [] => results.problem().map(String::from),
+        [shard] => Some(format!("shard {shard} is missing")),
+        shards => Some(format!("shards {} are missing", some_of(shards.iter().map(ToString::to_string), 20, ", "))),
+    }
+}
+
+/// Such as `1.15–1.18, 1.20`. A range never spans a minor that is not among `versions`.
+pub fn ranges(versions: impl IntoIterator<Item = Wanted>) -> String {
+    let mut versions: Vec<Wanted> = versions.into_iter().collect();
+    versions.sort();
+    versions.dedup();
+    let runs = versions.chunk_by(|a, b| a.patch.is_none() && b.patch.is_none() && a.minor + 1 == b.minor);
+    let words = runs.map(|run| match run {
+        [first, .., last] => format!("{first}–{last}"),
+        _ => run[0].to_string(),
+    });
+    words.collect::<Vec<_>>().join(", ")
+}
+
+/// One phrase per scenario, such as `install on 1.15–1.18`.
+pub fn places<'a>(cells: impl IntoIterator<Item = &'a CellResult>) -> Vec<String> {
+    let mut rows: IndexMap<String, Vec<Wanted>> = IndexMap::new();
+    cells.into_iter().for_each(|cell| rows.entry(cell.title()).or_default().push(cell.kubernetes));
+    rows.into_iter().map(|(title, versions)| format!("{} on {}", one_line(&title), ranges(versions))).collect()
+}
+
+/// The first `most` items, and how many were left out.
+pub fn some_of(items: impl IntoIterator<Item = String>, most: usize, separator: &str) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(most).collect::<Vec<_>>().join(separator);
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+pub fn symbol(status: Status) -> &'static str {
+    match status {
+        Status::Passed => "✓",
+        Status::Flaky => "≈",
+        Status::Failed => "✗",
+        Status::KnownFailure => "△",
+        Status::Skipped => "–",
+        Status::Unavailable => "∅",
+        Status::Error => "!",
+    }
+}
