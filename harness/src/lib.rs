@@ -6,5 +6,6 @@ pub mod catalog;
 pub mod diagnostic;
 pub mod report;
 pub mod results;
+pub mod store;
 pub mod version;
 pub mod yaml;

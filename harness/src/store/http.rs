@@ -1,0 +1,166 @@
+//! Requests to the sources: short ones that ask what they have, and downloads.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use reqwest::{Client, Response, StatusCode, Url};
+use sha2::{Digest, Sha256, Sha512};
+
+use super::package::Package;
+
+const ATTEMPTS: u32 = 3;
+/// Checksum lists and version markers are a few lines long.
+const LONGEST_TEXT: usize = 64 * 1024;
+
+pub struct Http {
+    /// Built on first use, because loading the system's certificates is wasted on a warm cache.
+    client: OnceLock<Result<Client, String>>,
+    /// Why each server that could not be reached is not asked again.
+    unreachable: Mutex<HashMap<String, String>>,
+    progress: MultiProgress,
+    /// How long a download may be silent. A server gets a sixth of that to begin answering a question.
+    patience: Duration,
+}
+
+/// The base address of a source: the variable's value, or the default.
+pub fn base_url(var: &dyn Fn(&str) -> Option<String>, name: &str, default: &str) -> Result<Url> {
+    let text = var(name).unwrap_or_else(|| default.into());
+    let url = Url::parse(&format!("{}/", text.trim().trim_end_matches('/'))).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .with_context(|| format!("{name} must be an address that starts with https:// or http://"))
+}
+
+/// An address without the password that a mirror's may hold.
+fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+fn cause(error: reqwest::Error) -> String {
+    if error.is_timeout() { "timed out".into() } else { anyhow!(error.without_url()).root_cause().to_string() }
+}
+
+impl Http {
+    pub fn new(progress: MultiProgress, patience: Duration) -> Self {
+        Self { client: OnceLock::new(), unreachable: Mutex::default(), progress, patience }
+    }
+
+    fn client(&self) -> Result<&Client, String> {
+        let build = || {
+            rustls::crypto::ring::default_provider().install_default().ok();
+            let builder = Client::builder().user_agent(concat!("kubematrix/", env!("CARGO_PKG_VERSION")));
+            builder.connect_timeout(self.patience).read_timeout(self.patience).build().map_err(cause)
+        };
+        self.client.get_or_init(build).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn bar(&self, message: String) -> ProgressBar {
+        let style = ProgressStyle::with_template("{msg:44} {bar:24} {bytes}/{total_bytes}");
+        let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+        self.progress.add(bar.with_message(message).with_finish(ProgressFinish::AndClear))
+    }
+
+    /// Asks for a file. `None` if the server does not have it; the error says why the server is of no use.
+    pub async fn ask(&self, url: &Url) -> Result<Option<Response>, String> {
+        let server = url.origin().ascii_serialization();
+        if let Some(reason) = self.unreachable.lock().expect("no holder panics").get(&server) {
+            return Err(reason.clone());
+        }
+        let request = self.client().map_err(|why| format!("cannot be reached ({why})"))?.get(url.clone());
+        let why = match tokio::time::timeout(self.patience / 6, request.send()).await {
+            Ok(Ok(response)) if response.status().is_success() => return Ok(Some(response)),
+            Ok(Ok(response)) if response.status() == StatusCode::NOT_FOUND => return Ok(None),
+            Ok(Ok(response)) => return Err(format!("answered {}", response.status())),
+            Ok(Err(error)) => cause(error),
+            Err(_) => "timed out".into(),
+        };
+        let reason = format!("cannot be reached ({why})");
+        self.unreachable.lock().expect("no holder panics").insert(server, reason.clone());
+        Err(reason)
+    }
+
+    /// As [`Http::ask`], for a short text.
+    pub async fn text(&self, url: &Url) -> Result<Option<String>, String> {
+        let Some(mut response) = self.ask(url).await? else { return Ok(None) };
+        let mut body = Vec::new();
+        while body.len() < LONGEST_TEXT
+            && let Some(chunk) = response.chunk().await.map_err(|error| format!("broke off ({})", cause(error)))?
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Some(String::from_utf8_lossy(&body).into_owned()))
+    }
+
+    /// Passes a response's body to `sink`. The outer error is the sink's, the inner one the network's.
+    pub async fn receive(
+        &self,
+        mut response: Response,
+        title: &str,
+        mut sink: impl FnMut(&[u8]) -> std::io::Result<()>,
+    ) -> std::io::Result<Result<(), String>> {
+        let bar = self.bar(format!("downloading {title}"));
+        if self.progress.is_hidden() {
+            eprintln!("downloading {title}");
+        }
+        if let Some(length) = response.content_length() {
+            bar.set_length(length);
+        }
+        loop {
+            match response.chunk().await {
+                Ok(Some(chunk)) => {
+                    sink(&chunk)?;
+                    bar.inc(chunk.len() as u64);
+                }
+                Ok(None) => return Ok(Ok(())),
+                Err(error) => {
+                    let what = if error.is_timeout() { "stalled" } else { "was cut off" };
+                    return Ok(Err(format!("it {what} after {} bytes", bar.position())));
+                }
+            }
+        }
+    }
+
+    /// Downloads a package to `path`, trying again where the network fails, and checks its checksum.
+    pub async fn download_verified(&self, package: &Package, path: &Path) -> Result<()> {
+        let url = shown(&package.url);
+        let mut failure = String::new();
+        for attempt in 0..ATTEMPTS {
+            tokio::time::sleep(self.patience / 60 * attempt).await;
+            let received = if package.checksum.len() == 2 * Sha512::output_size() {
+                self.download::<Sha512>(package, path).await
+            } else {
+                self.download::<Sha256>(package, path).await
+            };
+            match received.with_context(|| format!("cannot write {}", path.display()))? {
+                Ok(seen) => {
+                    let published = &package.checksum;
+                    ensure!(seen == *published, "{url} has the wrong checksum: {seen}, not the published {published}");
+                    return Ok(());
+                }
+                Err(why) => failure = why,
+            }
+        }
+        Err(anyhow!("the download of {url} failed {ATTEMPTS} times: {failure}"))
+    }
+
+    async fn download<D: Digest>(&self, package: &Package, path: &Path) -> std::io::Result<Result<String, String>> {
+        let request = async { self.client()?.get(package.url.clone()).send().await.map_err(cause) };
+        let response = match request.await {
+            Ok(response) if response.status().is_success() => response,
+            Ok(response) => return Ok(Err(format!("the server answered {}", response.status()))),
+            Err(why) => return Ok(Err(why)),
+        };
+        let (mut file, mut digest) = (File::create(path)?, D::new());
+        let sink = |chunk: &[u8]| {
+            digest.update(chunk);
+            file.write_all(chunk)
+        };
+        let received = self.receive(response, &format!("{} from {}", package.title(), package.source), sink).await?;
+        Ok(received.map(|()| hex::encode(digest.finalize())))
+    }
+}

@@ -1,0 +1,297 @@
+//! Finds the programs that a cluster needs: in the user's own folder, in the cache, or at a source.
+
+mod cache;
+mod conda;
+mod http;
+mod package;
+mod unpack;
+mod upstream;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use indicatif::MultiProgress;
+
+use self::cache::Cache;
+use self::conda::Conda;
+use self::http::Http;
+use self::package::{Need, Package, Program, Release};
+use self::upstream::Upstream;
+use crate::version::{Version, Wanted};
+
+const DEFAULT_SOURCES: &str = "upstream,conda-forge,images";
+const KUBERNETES: [Program; 4] = [Program::Apiserver, Program::ControllerManager, Program::Scheduler, Program::Kubectl];
+
+/// The thing asked for, or the reason why it is not to be had. That is an answer, not an error.
+type Found<T> = Result<Result<T, String>>;
+
+#[derive(Clone)]
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    cache: Cache,
+    http: Http,
+    sources: Vec<Source>,
+    images: bool,
+}
+
+enum Source {
+    Upstream(Upstream),
+    Conda(Conda),
+}
+
+#[derive(Clone, Debug)]
+pub enum Tool {
+    Helm,
+    /// A release of kind, such as `v0.20.0`.
+    Kind(String),
+}
+
+/// A version, and where each of its programs will come from.
+#[derive(Clone, Debug)]
+pub struct Located {
+    pub version: Version,
+    origins: BTreeMap<Program, Origin>,
+}
+
+#[derive(Clone, Debug)]
+enum Origin {
+    BinDir(PathBuf),
+    Cache(PathBuf),
+    Remote(Arc<Package>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Binaries {
+    pub etcd: PathBuf,
+    pub apiserver: PathBuf,
+    pub controller_manager: PathBuf,
+    pub scheduler: PathBuf,
+    pub kubectl: PathBuf,
+}
+
+impl Located {
+    /// `bin_dir`, `cache`, `upstream` or `conda-forge`.
+    pub fn source(&self) -> &'static str {
+        match self.origins.values().next() {
+            Some(Origin::BinDir(_)) => "bin_dir",
+            Some(Origin::Remote(package)) => package.source,
+            Some(Origin::Cache(_)) | None => "cache",
+        }
+    }
+}
+
+impl Source {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Upstream(_) => upstream::NAME,
+            Self::Conda(_) => conda::NAME,
+        }
+    }
+}
+
+impl Store {
+    pub fn from_env(progress: MultiProgress) -> Result<Self> {
+        Self::from_vars(progress, &|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()))
+    }
+
+    fn from_vars(progress: MultiProgress, var: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
+        let root = var("KUBEMATRIX_CACHE")
+            .map(PathBuf::from)
+            .or_else(|| Some(dirs::cache_dir()?.join("kubematrix")))
+            .context("there is no home folder to keep downloads in; set KUBEMATRIX_CACHE to a folder")?;
+        let (mut sources, mut images) = (Vec::new(), false);
+        let names = var("KUBEMATRIX_SOURCES").unwrap_or_else(|| DEFAULT_SOURCES.into());
+        for name in names.split([',', ' ']).filter(|name| !name.is_empty()) {
+            match name {
+                upstream::NAME => sources.push(Source::Upstream(Upstream::new(var)?)),
+                conda::NAME => sources.push(Source::Conda(Conda::new(var)?)),
+                "images" => images = true,
+                "none" if names.trim() == "none" => {}
+                "none" => bail!("KUBEMATRIX_SOURCES: `none` cannot be listed with other sources"),
+                _ => bail!("KUBEMATRIX_SOURCES: unknown source `{name}`; use `none`, or any of {DEFAULT_SOURCES}"),
+            }
+        }
+        let patience = match var("KUBEMATRIX_DOWNLOAD_TIMEOUT") {
+            Some(text) => humantime::parse_duration(&text)
+                .with_context(|| format!("KUBEMATRIX_DOWNLOAD_TIMEOUT: `{text}` is not a duration such as 30s"))?,
+            None => Duration::from_secs(30),
+        };
+        let cache = Cache::new(std::path::absolute(root)?);
+        Ok(Self(Arc::new(Inner { cache, http: Http::new(progress, patience), sources, images })))
+    }
+
+    pub fn root(&self) -> &Path {
+        self.0.cache.root()
+    }
+
+    /// Whether container images may be pulled.
+    pub fn allows_images(&self) -> bool {
+        self.0.images
+    }
+
+    /// Which patch this version gets, and from where. Downloads nothing but indexes.
+    pub async fn locate(&self, wanted: Wanted, bin_dir: Option<&Path>) -> Found<Located> {
+        let mut located = match self.locate_programs(wanted, bin_dir, &KUBERNETES).await? {
+            Ok(located) => located,
+            unavailable => return Ok(unavailable),
+        };
+        let etcd = match own(bin_dir, Program::Etcd)? {
+            Some(path) => Ok(Origin::BinDir(path)),
+            None => self.origin(&Need::etcd(wanted.minor)?).await?,
+        };
+        Ok(etcd.map(|etcd| {
+            located.origins.insert(Program::Etcd, etcd);
+            located
+        }))
+    }
+
+    /// As [`Store::locate`], for a caller that needs [`Store::kubectl`] but no servers.
+    pub async fn locate_kubectl(&self, wanted: Wanted, bin_dir: Option<&Path>) -> Found<Located> {
+        self.locate_programs(wanted, bin_dir, &[Program::Kubectl]).await
+    }
+
+    /// Downloads if need be. Safe to call at once from many tasks and processes.
+    pub async fn binaries(&self, located: &Located) -> Result<Binaries> {
+        let (apiserver, controller_manager, scheduler, kubectl, etcd) = tokio::try_join!(
+            self.program(located, Program::Apiserver),
+            self.program(located, Program::ControllerManager),
+            self.program(located, Program::Scheduler),
+            self.program(located, Program::Kubectl),
+            self.program(located, Program::Etcd),
+        )?;
+        Ok(Binaries { etcd, apiserver, controller_manager, scheduler, kubectl })
+    }
+
+    pub async fn kubectl(&self, located: &Located) -> Result<PathBuf> {
+        self.program(located, Program::Kubectl).await
+    }
+
+    /// A tool for this host, from the cache or a source.
+    pub async fn tool(&self, tool: Tool) -> Found<PathBuf> {
+        let need = match &tool {
+            Tool::Helm => Need::helm(),
+            Tool::Kind(release) => Need::kind(release.parse()?),
+        };
+        Ok(match self.origin(&need).await? {
+            Ok(origin) => Ok(self.obtain(&origin, need.programs[0]).await?),
+            Err(reason) => Err(reason),
+        })
+    }
+
+    async fn program(&self, located: &Located, program: Program) -> Result<PathBuf> {
+        let origin = located.origins.get(&program).with_context(|| format!("{program} was not located"))?;
+        self.obtain(origin, program).await.with_context(|| format!("cannot get {program} for {}", located.version))
+    }
+
+    async fn obtain(&self, origin: &Origin, program: Program) -> Result<PathBuf> {
+        match origin {
+            Origin::BinDir(path) | Origin::Cache(path) => Ok(path.clone()),
+            Origin::Remote(package) => Ok(self.0.cache.install(package, &self.0.http).await?.join(program.name())),
+        }
+    }
+
+    async fn locate_programs(&self, wanted: Wanted, bin_dir: Option<&Path>, programs: &[Program]) -> Found<Located> {
+        let mut version = None;
+        if let Some(dir) = bin_dir {
+            ensure!(dir.is_dir(), "bin_dir {} is not a folder", dir.display());
+            let has = |program: &Program| dir.join(program.name()).exists();
+            ensure!(
+                KUBERNETES.iter().chain([&Program::Etcd]).any(has),
+                "bin_dir {} holds no kube-apiserver, nor any other program of a control plane",
+                dir.display()
+            );
+            if let Some(apiserver) = own(bin_dir, Program::Apiserver)? {
+                let real = version_of(&apiserver).await?;
+                ensure!(wanted.accepts(real), "{} is version {real}, not {wanted}", apiserver.display());
+                version = Some(real);
+            }
+        }
+        let (mut origins, mut lacking) = (BTreeMap::new(), Vec::new());
+        for &program in programs {
+            match own(bin_dir, program)? {
+                Some(path) => drop(origins.insert(program, Origin::BinDir(path))),
+                None => lacking.push(program),
+            }
+        }
+        if let Some(version) = version.filter(|_| lacking.is_empty()) {
+            return Ok(Ok(Located { version, origins }));
+        }
+        // What a bin_dir lacks may be of another patch: its API server sets the version.
+        let wanted = if version.is_some() { Wanted::minor(wanted.minor) } else { wanted };
+        let need = Need::kubernetes(wanted, if lacking.is_empty() { programs } else { &lacking });
+        Ok(self.find(&need).await?.map(|(release, found)| {
+            for (program, origin) in need.programs.iter().zip(found) {
+                origins.entry(*program).or_insert(origin);
+            }
+            Located { version: version.unwrap_or(Version { minor: release.1, patch: release.2 }), origins }
+        }))
+    }
+
+    async fn origin(&self, need: &Need) -> Found<Origin> {
+        Ok(self.find(need).await?.map(|(_, mut origins)| origins.remove(0)))
+    }
+
+    /// The release that meets a need, with the origin of each of its programs in order.
+    async fn find(&self, need: &Need) -> Found<(Release, Vec<Origin>)> {
+        let Inner { cache, http, sources, .. } = &*self.0;
+        let cached =
+            cache.newest(need).map(|(release, paths)| (release, paths.into_iter().map(Origin::Cache).collect()));
+        // An old patch that was once asked for by number must not pass for the newest of its minor.
+        let open_minor = need.open_minor();
+        if let Some((release, _)) = &cached
+            && open_minor.is_none_or(|minor| cache.noted_newest(minor).is_some_and(|newest| *release >= newest))
+        {
+            return Ok(cached.ok_or_else(String::new));
+        }
+        let mut reasons = Vec::new();
+        for source in sources {
+            let offer = match source {
+                Source::Upstream(upstream) => upstream.offer(need, http).await,
+                Source::Conda(conda) => conda.offer(need, http, cache).await?,
+            };
+            match offer {
+                Ok(packages) => {
+                    let offered = packages[0].release;
+                    if open_minor.is_some() {
+                        cache.note_newest(offered);
+                    }
+                    let remote = packages.into_iter().map(|package| Origin::Remote(Arc::new(package))).collect();
+                    return Ok(Ok(cached.filter(|(release, _)| *release >= offered).unwrap_or((offered, remote))));
+                }
+                Err(reason) => reasons.push(format!("{} {reason}", source.name())),
+            }
+        }
+        if reasons.is_empty() {
+            reasons.push("KUBEMATRIX_SOURCES allows no download".into());
+        }
+        Ok(cached.ok_or_else(|| format!("{need} is not in the cache; {}", reasons.join("; "))))
+    }
+}
+
+/// The user's own copy of a program, if there is one.
+fn own(bin_dir: Option<&Path>, program: Program) -> Result<Option<PathBuf>> {
+    let path = bin_dir.map(|dir| dir.join(program.name())).filter(|path| path.symlink_metadata().is_ok());
+    let Some(path) = path.map(std::path::absolute).transpose()? else { return Ok(None) };
+    ensure!(which::which(&path).is_ok(), "{} is not an executable file", path.display());
+    Ok(Some(path))
+}
+
+async fn version_of(apiserver: &Path) -> Result<Version> {
+    let mut command = tokio::process::Command::new(apiserver);
+    command.arg("--version").stdin(std::process::Stdio::null()).kill_on_drop(true);
+    let context = || format!("cannot run `{} --version`", apiserver.display());
+    let output = tokio::time::timeout(Duration::from_secs(30), command.output()).await.with_context(context)?;
+    let output = output.with_context(context)?;
+    let said = String::from_utf8_lossy(if output.stdout.is_empty() { &output.stderr } else { &output.stdout });
+    said.split_whitespace().find_map(|word| word.parse().ok()).filter(|_| output.status.success()).ok_or_else(|| {
+        let first = said.lines().next().unwrap_or_default();
+        anyhow!("`{} --version` names no Kubernetes release ({}): {first}", apiserver.display(), output.status)
+    })
+}
+
+#[cfg(test)]
+mod tests;

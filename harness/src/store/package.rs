@@ -1,0 +1,174 @@
+//! What is asked of a source, and what it offers.
+
+use std::env::consts::{ARCH, OS};
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use anyhow::{Result, bail};
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+
+use crate::catalog;
+use crate::version::Wanted;
+
+/// One etcd serves every minor up to this one, so a matrix downloads it once and an upgrade keeps its data format.
+const SHARED_ETCD_UNTIL: u32 = 34;
+const SHARED_ETCD: Release = Release(3, 4, 16);
+/// Helm 4 installs with server-side apply, which the oldest servers lack.
+const HELM: Release = Release(3, 19, 0);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Program {
+    Apiserver,
+    ControllerManager,
+    Scheduler,
+    Kubectl,
+    Etcd,
+    Helm,
+    Kind,
+}
+
+/// The major, minor and patch number of any of the programs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Release(pub u32, pub u32, pub u32);
+
+/// An operating system and processor, as Go names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Platform {
+    pub os: &'static str,
+    pub arch: &'static str,
+}
+
+/// Programs that must all be of one release.
+pub struct Need {
+    pub programs: Vec<Program>,
+    pub accepted: RangeInclusive<Release>,
+    /// The release to ask for where there is no index to choose from. `None` is the newest patch.
+    pub preferred: Option<Release>,
+}
+
+/// One file to download, and the programs in it.
+#[derive(Clone, Debug)]
+pub struct Package {
+    pub source: &'static str,
+    pub name: String,
+    pub release: Release,
+    pub platform: Platform,
+    pub url: Url,
+    /// SHA-256 or SHA-512, in lower-case hexadecimal.
+    pub checksum: String,
+    pub format: Format,
+    pub programs: Vec<Program>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Executable,
+    TarGz,
+    TarBz2,
+    Conda,
+}
+
+impl Program {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Apiserver => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Scheduler => "kube-scheduler",
+            Self::Kubectl => "kubectl",
+            Self::Etcd => "etcd",
+            Self::Helm => "helm",
+            Self::Kind => "kind",
+        }
+    }
+
+    /// Servers are Linux programs on every host: where it cannot run them, they run in containers.
+    pub fn platform(self) -> Platform {
+        let os = match (self, OS) {
+            (Self::Kubectl | Self::Helm | Self::Kind, "macos") => "darwin",
+            (Self::Kubectl | Self::Helm | Self::Kind, os) => os,
+            _ => "linux",
+        };
+        let arch = match ARCH {
+            "x86_64" => "amd64",
+            "aarch64" => "arm64",
+            "powerpc64" => "ppc64le",
+            other => other,
+        };
+        Platform { os, arch }
+    }
+}
+
+impl Need {
+    pub fn kubernetes(wanted: Wanted, programs: &[Program]) -> Self {
+        let at = |patch| Release(1, wanted.minor, patch);
+        let accepted = at(wanted.patch.unwrap_or(0))..=at(wanted.patch.unwrap_or(u32::MAX));
+        Self { programs: programs.to_vec(), accepted, preferred: wanted.patch.map(at) }
+    }
+
+    pub fn etcd(minor: u32) -> Result<Self> {
+        let release = if minor <= SHARED_ETCD_UNTIL { SHARED_ETCD } else { catalog::row(minor).etcd.parse()? };
+        let accepted = Release(release.0, release.1, 0)..=Release(release.0, release.1, u32::MAX);
+        Ok(Self { programs: vec![Program::Etcd], accepted, preferred: Some(release) })
+    }
+
+    pub fn helm() -> Self {
+        let accepted = Release(HELM.0, 0, 0)..=Release(HELM.0, u32::MAX, 0);
+        Self { programs: vec![Program::Helm], accepted, preferred: Some(HELM) }
+    }
+
+    pub fn kind(release: Release) -> Self {
+        Self { programs: vec![Program::Kind], accepted: release..=release, preferred: Some(release) }
+    }
+
+    /// The Kubernetes minor whose newest patch this asks for.
+    pub fn open_minor(&self) -> Option<u32> {
+        self.preferred.is_none().then(|| self.accepted.start().1)
+    }
+}
+
+impl Package {
+    pub fn title(&self) -> String {
+        format!("{} {}", self.name, self.release)
+    }
+}
+
+impl FromStr for Release {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().trim_start_matches('v').split('.').map(str::parse).collect::<Vec<_>>()[..] {
+            [Ok(major), Ok(minor), Ok(patch)] => Ok(Self(major, minor, patch)),
+            _ => bail!("`{text}` is not a release such as 1.2.3"),
+        }
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.os, self.arch)
+    }
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = if let [only] = self.programs[..] { only.name() } else { "Kubernetes" };
+        match self.preferred {
+            Some(release) => write!(f, "{name} {release}"),
+            None => write!(f, "{name} 1.{}", self.accepted.start().1),
+        }
+    }
+}
