@@ -102,6 +102,8 @@ impl FromStr for Version {
     fn from_str(text: &str) -> Result<Self, String> {
         let wanted: Wanted = text.split(['-', '+']).next().unwrap_or(text).parse()?;
         let patch = wanted.patch.ok_or_else(|| format!("`{text}` has no patch number"))?;
+        // Old releases were also tagged as the next patch's beta.0, which builds from a source archive then report.
+        let patch = if text.ends_with("-beta.0") { patch.saturating_sub(1) } else { patch };
         Ok(Self { minor: wanted.minor, patch })
     }
 }

@@ -62,6 +62,7 @@ fn bad_ranges_say_what_to_write() {
 fn vendor_suffixes_are_read() {
     assert_eq!("v1.21.2-eks-0389ca3".parse(), Ok(Version { minor: 21, patch: 2 }));
     assert_eq!("v1.30.0+k3s1".parse(), Ok(Version { minor: 30, patch: 0 }));
+    assert_eq!("v1.16.5-beta.0".parse(), Ok(Version { minor: 16, patch: 4 }));
 }
 
 proptest! {
