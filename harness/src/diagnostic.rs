@@ -98,6 +98,12 @@ impl Span {
     }
 }
 
+impl PartialEq for Span {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.source, &other.source) && (self.start, self.end) == (other.start, other.end)
+    }
+}
+
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", shown(&self.source.path), self.line)
@@ -127,6 +133,11 @@ impl InputError {
     pub fn or_at(mut self, span: &Span) -> Self {
         self.span.get_or_insert_with(|| span.clone());
         self
+    }
+
+    /// The error's words, for a caller that will give them a place.
+    pub fn without_place(self) -> String {
+        Self { span: None, ..self }.to_string()
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {

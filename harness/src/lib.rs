@@ -2,10 +2,18 @@
 //! interface: the contract with users is the command line and the files that it reads and writes.
 #![doc(hidden)]
 
+pub mod api;
 pub mod catalog;
+pub mod cluster;
+pub mod config;
 pub mod diagnostic;
+pub mod host;
+pub mod matcher;
+pub mod plan;
 pub mod report;
 pub mod results;
+pub mod scenario;
 pub mod store;
+pub mod text;
 pub mod version;
 pub mod yaml;

@@ -52,9 +52,7 @@ impl Http {
 
     fn client(&self) -> Result<&Client, String> {
         let build = || {
-            #[expect(deprecated, reason = "ring lacks post-quantum algorithms, but it is what kube is built with")]
-            let provider = rustls::crypto::ring::default_provider();
-            provider.install_default().ok();
+            crate::host::crypto();
             let builder = Client::builder().user_agent(concat!("kubematrix/", env!("CARGO_PKG_VERSION")));
             builder.connect_timeout(self.patience).read_timeout(self.patience).build().map_err(cause)
         };

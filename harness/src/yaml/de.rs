@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
-use super::{Kind, Node, Scalar, scalar};
+use super::{Node, Scalar, scalar};
 use crate::diagnostic::InputError;
 
 /// The newtype name by which a field of type [`Node`] asks for the tree itself.
@@ -184,5 +184,37 @@ impl<'de, 'a, I: Iterator<Item = &'a Node>> de::MapAccess<'de> for Children<I> {
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, InputError> {
         Reader::child(seed, self.0.next().expect("a value follows each key"))
+    }
+}
+
+/// The keys of a struct that derives `Deserialize`.
+pub fn keys_of<T: DeserializeOwned>() -> &'static [&'static str] {
+    let mut keys: &[&str] = &[];
+    let _ = T::deserialize(KeyProbe(&mut keys));
+    keys
+}
+
+struct KeyProbe<'a>(&'a mut &'static [&'static str]);
+
+impl<'de> Deserializer<'de> for KeyProbe<'_> {
+    type Error = InputError;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, InputError> {
+        Err(InputError::new(""))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        keys: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, InputError> {
+        *self.0 = keys;
+        self.deserialize_any(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use self::de::keys_of;
 pub use self::parse::parse;
 pub use self::toml::parse_toml;
 use crate::diagnostic::{InputError, Source, Span};
@@ -95,13 +96,20 @@ impl Node {
         matches!(self.kind, Kind::Map(_))
     }
 
+    /// Every scalar in the tree, keys too.
+    pub fn scalars(&self) -> Box<dyn Iterator<Item = &Node> + '_> {
+        match &self.kind {
+            Kind::Scalar(..) => Box::new(std::iter::once(self)),
+            Kind::List(items) => Box::new(items.iter().flat_map(Self::scalars)),
+            Kind::Map(entries) => {
+                Box::new(entries.iter().flat_map(|(key, value)| key.scalars().chain(value.scalars())))
+            }
+        }
+    }
+
     /// Whether this value or one inside it waits for a variable.
     pub fn has_pending(&self) -> bool {
-        match &self.kind {
-            Kind::Scalar(_, scalar) => *scalar == Scalar::Pending,
-            Kind::List(items) => items.iter().any(Self::has_pending),
-            Kind::Map(entries) => entries.iter().any(|(key, value)| key.has_pending() || value.has_pending()),
-        }
+        self.scalars().any(|scalar| scalar.is(Scalar::Pending))
     }
 
     /// The value as kubectl reads it.

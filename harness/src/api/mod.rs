@@ -1,0 +1,217 @@
+//! A client for one API server. It sends and returns plain JSON, so that nothing is dropped on the way.
+
+mod discovery;
+pub mod object;
+mod observe;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT, WARNING};
+use http::{HeaderMap, Method, Request};
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::Value;
+
+pub use discovery::{Discovery, Resource};
+pub use observe::{Query, Subject};
+
+use crate::version::Version;
+
+/// The user agent, and so the field manager, of the harness's own requests.
+pub const AGENT: &str = "kubematrix";
+pub const MERGE_PATCH: &str = "application/merge-patch+json";
+pub const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+pub const JSON_PATCH: &str = "application/json-patch+json";
+const JSON: &str = "application/json";
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json";
+/// A little more than the server allows itself.
+const REQUEST_LIMIT: Duration = Duration::from_secs(65);
+const PAGE: usize = 500;
+
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    agent: &'static str,
+    discovery: Arc<Mutex<Option<Arc<Discovery>>>>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The server answered, and said no.
+    #[error("{message}")]
+    Refused { code: u16, message: String, warnings: Vec<String> },
+    #[error("{0}")]
+    NotServed(String),
+    #[error("the API server cannot be reached: {0}")]
+    Unreachable(String),
+}
+
+impl ApiError {
+    pub fn is(&self, status: u16) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == status)
+    }
+
+    fn unreachable(error: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::Unreachable(anyhow::Error::new(error).root_cause().to_string())
+    }
+}
+
+pub struct Reply {
+    pub code: u16,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Reply {
+    pub fn json(&self) -> Result<Value, ApiError> {
+        serde_json::from_slice(&self.body).map_err(ApiError::unreachable)
+    }
+
+    /// The texts of the `Warning: 299 - "…"` headers.
+    pub fn warnings(&self) -> Vec<String> {
+        let headers = self.headers.get_all(WARNING).iter();
+        let texts = headers.filter_map(|header| header.as_bytes().splitn(3, |byte| *byte == b' ').nth(2));
+        texts
+            .map(|text| serde_json::from_slice(text).unwrap_or_else(|_| String::from_utf8_lossy(text).into()))
+            .collect()
+    }
+
+    /// Turns any status but success into an error.
+    pub fn accepted(self) -> Result<Self, ApiError> {
+        if (200..300).contains(&self.code) {
+            return Ok(self);
+        }
+        let status = self.json().unwrap_or_default();
+        let message = status["message"].as_str().map_or_else(
+            || format!("status {}: {}", self.code, String::from_utf8_lossy(&self.body).trim()),
+            str::to_owned,
+        );
+        Err(ApiError::Refused { code: self.code, message, warnings: self.warnings() })
+    }
+}
+
+impl Api {
+    /// A client for the current context of a kubeconfig. It never uses a proxy from the environment.
+    pub async fn connect(kubeconfig: &Value) -> anyhow::Result<Self> {
+        crate::host::crypto();
+        let parsed: Kubeconfig = serde_json::from_value(kubeconfig.clone())?;
+        let mut config = kube::Config::from_custom_kubeconfig(parsed, &KubeConfigOptions::default()).await?;
+        let mut clusters = object::list(&kubeconfig["clusters"]).iter();
+        if clusters.all(|cluster| cluster["cluster"]["proxy-url"].is_null()) {
+            config.proxy_url = None;
+        }
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        Ok(Self { client: config.try_into()?, agent: AGENT, discovery: Arc::default() })
+    }
+
+    /// The same client, for requests whose API version the user chose: those count as theirs in `checkApis`.
+    pub fn on_users_behalf(&self) -> Self {
+        Self { agent: "kubematrix-step", ..self.clone() }
+    }
+
+    async fn open(&self, request: http::request::Builder, body: Vec<u8>) -> Result<http::Response<Body>, ApiError> {
+        let request = request.header(USER_AGENT, self.agent).body(body.into());
+        let request = request.map_err(|error| ApiError::Refused {
+            code: 400,
+            message: error.to_string(),
+            warnings: Vec::new(),
+        })?;
+        self.client.send(request).await.map_err(ApiError::unreachable)
+    }
+
+    /// Sends a request and returns the answer, whatever its status.
+    pub async fn exchange(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Reply, ApiError> {
+        let exchange = async { collect(self.open(request, body).await?).await };
+        tokio::time::timeout(REQUEST_LIMIT, exchange).await.map_err(ApiError::unreachable)?
+    }
+
+    pub async fn write(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Reply, ApiError> {
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
+        self.exchange(request.header(ACCEPT, JSON), body.to_string().into()).await?.accepted()
+    }
+
+    pub async fn get_text(&self, path: &str) -> Result<String, ApiError> {
+        let reply = self.exchange(Request::get(path), Vec::new()).await?.accepted()?;
+        Ok(String::from_utf8_lossy(&reply.body).into_owned())
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value, ApiError> {
+        self.get_as(path, JSON).await
+    }
+
+    async fn get_as(&self, path: &str, accept: &str) -> Result<Value, ApiError> {
+        self.exchange(Request::get(path).header(ACCEPT, accept), Vec::new()).await?.accepted()?.json()
+    }
+
+    pub async fn create(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
+        self.write(Method::POST, path, JSON, object).await?.json()
+    }
+
+    pub async fn replace(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
+        self.write(Method::PUT, path, JSON, object).await?.json()
+    }
+
+    pub async fn merge(&self, path: &str, patch: &Value) -> Result<Value, ApiError> {
+        self.write(Method::PATCH, path, MERGE_PATCH, patch).await?.json()
+    }
+
+    /// Deletes in the background, with any more of `DeleteOptions` in `options`.
+    pub async fn delete(&self, path: &str, mut options: Value) -> Result<Reply, ApiError> {
+        options["propagationPolicy"] = options.get("propagationPolicy").cloned().unwrap_or("Background".into());
+        self.write(Method::DELETE, path, JSON, &options).await
+    }
+
+    /// Every item under a collection's path, which may carry a query.
+    pub async fn list(&self, path: &str) -> Result<Vec<Value>, ApiError> {
+        Ok(self.list_as(path, JSON).await?.0)
+    }
+
+    /// Like [`Self::list`], but items hold only their metadata where the server can do that.
+    pub async fn list_metadata(&self, path: &str) -> Result<Vec<Value>, ApiError> {
+        Ok(self.list_as(path, METADATA_ONLY).await?.0)
+    }
+
+    /// The items and the list's resourceVersion.
+    async fn list_as(&self, path: &str, accept: &str) -> Result<(Vec<Value>, String), ApiError> {
+        let (mut items, mut next) = (Vec::new(), String::new());
+        loop {
+            let page_path = with_query(path, &[("limit", &PAGE.to_string()), ("continue", &next)]);
+            let mut page = self.get_as(&page_path, accept).await?;
+            if let Some(Value::Array(more)) = page.get_mut("items") {
+                items.append(more);
+            }
+            next = object::text(&page["metadata"]["continue"]).into();
+            if next.is_empty() {
+                return Ok((items, object::text(&page["metadata"]["resourceVersion"]).into()));
+            }
+        }
+    }
+
+    /// The version that the server reports.
+    pub async fn version(&self) -> Result<Version, ApiError> {
+        object::text(&self.get("/version").await?["gitVersion"]).parse().map_err(ApiError::Unreachable)
+    }
+}
+
+async fn collect(response: http::Response<Body>) -> Result<Reply, ApiError> {
+    let (head, body) = response.into_parts();
+    let body = body.collect_bytes().await.map_err(ApiError::unreachable)?;
+    Ok(Reply { code: head.status.as_u16(), headers: head.headers, body })
+}
+
+/// Adds the parameters that are not empty.
+pub fn with_query(path: &str, parameters: &[(&str, &str)]) -> String {
+    let given = parameters.iter().filter(|(_, value)| !value.is_empty());
+    match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {
+        query if query.is_empty() => path.into(),
+        query => format!("{path}{}{query}", if path.contains('?') { '&' } else { '?' }),
+    }
+}
+
+/// Text as one segment of a path.
+pub fn segment(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}

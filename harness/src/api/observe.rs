@@ -1,0 +1,171 @@
+//! Following objects as they change.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use http::Request;
+use http::header::ACCEPT;
+use http_body_util::BodyExt;
+use serde_json::Value;
+use tokio::io::AsyncBufReadExt;
+use tokio_util::io::StreamReader;
+
+use super::{Api, ApiError, JSON, Resource, collect, object, with_query};
+
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// A kind, before the server has been asked whether it serves it.
+#[derive(Clone, Debug)]
+pub enum Subject {
+    Kind {
+        api_version: String,
+        kind: String,
+    },
+    /// As kubectl's arguments spell it.
+    Spelt(String),
+}
+
+/// Some objects of one kind. An empty namespace, name or selector selects all.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub subject: Subject,
+    pub namespace: String,
+    pub name: String,
+    pub selector: String,
+}
+
+impl Query {
+    /// The object that a manifest describes, in `namespace` unless it names its own.
+    pub fn of(manifest: &Value, namespace: &str) -> Self {
+        Self {
+            subject: Subject::Kind {
+                api_version: object::api_version(manifest).into(),
+                kind: object::kind(manifest).into(),
+            },
+            namespace: manifest["metadata"]["namespace"]
+                .as_str()
+                .filter(|own| !own.is_empty())
+                .unwrap_or(namespace)
+                .into(),
+            name: object::name(manifest).into(),
+            selector: String::new(),
+        }
+    }
+
+    /// Even one object is read by listing: a 404 then always means that the kind is not served, never that the object
+    /// is absent.
+    fn path(&self, resource: &Resource) -> String {
+        let escaped = self.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        let fields = if self.name.is_empty() { String::new() } else { format!("metadata.name={escaped}") };
+        let selectors = [("fieldSelector", fields.as_str()), ("labelSelector", &self.selector)];
+        with_query(&resource.collection(&self.namespace), &selectors)
+    }
+}
+
+impl std::fmt::Display for Query {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Subject::Kind { kind, .. } | Subject::Spelt(kind)) = &self.subject;
+        match (self.name.as_str(), self.selector.as_str()) {
+            ("", "") => write!(f, "{kind}"),
+            ("", selector) => write!(f, "{kind} with {selector}"),
+            (name, _) => write!(f, "{kind}/{name}"),
+        }
+    }
+}
+
+/// One change: `ADDED`, `MODIFIED` or `DELETED`, and the object.
+pub type Change = (String, Value);
+
+struct Observer {
+    api: Api,
+    query: Query,
+    objects: Vec<Arc<Value>>,
+    /// The resource and the resourceVersion that `objects` are from.
+    listed: Option<(Resource, String)>,
+    changes: Option<BoxStream<'static, Result<Change, ApiError>>>,
+}
+
+impl Api {
+    /// The objects that a query selects now.
+    pub async fn select(&self, query: &Query) -> Result<(Resource, Vec<Value>), ApiError> {
+        self.select_at(query).await.map(|(resource, objects, _)| (resource, objects))
+    }
+
+    async fn select_at(&self, query: &Query) -> Result<(Resource, Vec<Value>, String), ApiError> {
+        let resource = match &query.subject {
+            Subject::Kind { api_version, kind } => self.resource(api_version, kind).await?,
+            Subject::Spelt(spelling) => self.resource_named(spelling).await?,
+        };
+        match self.list_as(&query.path(&resource), JSON).await {
+            Ok((items, at)) => Ok((resource.clone(), items.into_iter().map(|item| resource.typed(item)).collect(), at)),
+            Err(error) if error.is(404) => {
+                self.forget_discovery();
+                Err(ApiError::NotServed(format!(
+                    "the kind {} is not served in {}",
+                    resource.kind, resource.api_version
+                )))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The changes to a collection after a resourceVersion. Without one, every object is first reported as added.
+    pub async fn watch(
+        &self,
+        path: &str,
+        after: &str,
+    ) -> Result<BoxStream<'static, Result<Change, ApiError>>, ApiError> {
+        let request = Request::get(with_query(path, &[("watch", "true"), ("resourceVersion", after)]));
+        let response = self.open(request.header(ACCEPT, JSON), Vec::new()).await?;
+        if !response.status().is_success() {
+            collect(response).await?.accepted()?;
+            return Ok(futures::stream::empty().boxed());
+        }
+        let lines = StreamReader::new(response.into_body().into_data_stream().map_err(std::io::Error::other)).lines();
+        let changes = futures::stream::try_unfold(lines, |mut lines| async move {
+            let Some(line) = lines.next_line().await.map_err(ApiError::unreachable)? else { return Ok(None) };
+            let mut event: Value = serde_json::from_str(&line).map_err(ApiError::unreachable)?;
+            let change = (object::text(&event["type"]).to_owned(), event["object"].take());
+            Ok((change.0 != "ERROR").then_some((change, lines)))
+        });
+        Ok(changes.boxed())
+    }
+
+    /// Every state of the objects that a query selects, for ever. After an error it starts again.
+    pub fn observe(&self, query: Query) -> BoxStream<'static, Result<Vec<Arc<Value>>, ApiError>> {
+        let observer = Observer { api: self.clone(), query, objects: Vec::new(), listed: None, changes: None };
+        let states = futures::stream::unfold((observer, true), |(mut observer, first)| async move {
+            let state = observer.advance(first).await.map(|()| observer.objects.clone());
+            Some((state, (observer, false)))
+        });
+        states.boxed()
+    }
+}
+
+impl Observer {
+    async fn advance(&mut self, first: bool) -> Result<(), ApiError> {
+        if let Some((resource, at)) = &self.listed {
+            if self.changes.is_none() {
+                self.changes = self.api.watch(&self.query.path(resource), at).await.ok();
+            }
+            if let Some(changes) = &mut self.changes
+                && let Some(Ok((change, changed))) = changes.next().await
+            {
+                let key = |object: &Value| (object::namespace(object).to_owned(), object::name(object).to_owned());
+                self.objects.retain(|known| key(known) != key(&changed));
+                self.objects.extend((change != "DELETED").then(|| Arc::new(changed)));
+                return Ok(());
+            }
+        }
+        (self.listed, self.changes) = (None, None);
+        if !first {
+            tokio::time::sleep(PAUSE).await;
+        }
+        let (resource, objects, at) = self.api.select_at(&self.query).await?;
+        self.objects = objects.into_iter().map(Arc::new).collect();
+        self.listed = Some((resource, at));
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! The audit log: which requests a cluster has had.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+const READS: [&str; 3] = ["get", "list", "watch"];
+/// The users that the control plane's components run as.
+pub const CONTROL_PLANE_USERS: [&str; 4] =
+    ["system:apiserver", "system:kube-controller-manager", "system:kube-scheduler", "system:kube-proxy"];
+
+/// Logs every write when it arrives and when it is answered, and the reads of all but the control plane.
+/// It logs no bodies, and so no Secret.
+pub fn policy() -> Value {
+    json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [
+        {"level": "None", "nonResourceURLs": ["*"]},
+        {"level": "None", "verbs": READS, "users": CONTROL_PLANE_USERS},
+        {"level": "None", "verbs": READS, "userGroups": ["system:nodes"]},
+        {"level": "Metadata", "verbs": READS, "omitStages": ["RequestReceived"]},
+        {"level": "Metadata"},
+    ]})
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Request {
+    pub verb: String,
+    pub user: User,
+    pub user_agent: String,
+    pub object_ref: Reference,
+    /// None until the request has been answered.
+    pub response_status: Option<Response>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct User {
+    pub username: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reference {
+    pub api_group: String,
+    pub api_version: String,
+    pub resource: String,
+    pub subresource: String,
+    pub name: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Response {
+    pub code: u16,
+}
+
+impl Request {
+    pub fn is_write(&self) -> bool {
+        !READS.contains(&self.verb.as_str())
+    }
+}
+
+/// A place in the log.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cursor(u64);
+
+impl Cursor {
+    pub fn at_end(log: Option<&Path>) -> Self {
+        Self(log.and_then(|log| log.metadata().ok()).map_or(0, |data| data.len()))
+    }
+
+    /// Visits the requests since the cursor and moves it past them.
+    pub fn read(&mut self, log: &Path, mut visit: impl FnMut(Request)) -> std::io::Result<()> {
+        let mut file = File::open(log)?;
+        if file.metadata()?.len() < self.0 {
+            return Err(std::io::Error::other("the audit log has been rotated"));
+        }
+        file.seek(SeekFrom::Start(self.0))?;
+        let (mut lines, mut line) = (BufReader::new(file), Vec::new());
+        while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            // A server that is killed for an upgrade may leave half a line.
+            serde_json::from_slice(&line).into_iter().for_each(&mut visit);
+            self.0 += line.len() as u64;
+            line.clear();
+        }
+        Ok(())
+    }
+
+    /// The resources, by plural name, that may have been written since the cursor. None if that cannot be known.
+    pub fn written(&mut self, log: Option<&Path>) -> Option<BTreeSet<String>> {
+        let mut written = BTreeSet::new();
+        let note = |request: Request| written.extend(request.is_write().then_some(request.object_ref.resource));
+        self.read(log?, note).ok().map(|()| written)
+    }
+}

@@ -1,0 +1,65 @@
+//! What every backend is given.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Result, anyhow};
+use tokio::sync::OnceCell;
+
+use super::Offer;
+use crate::config::Config;
+use crate::host::Workdir;
+use crate::store::{Binaries, Located, Store};
+use crate::version::{Version, Wanted};
+
+type Location = Result<Located, String>;
+
+pub struct Context {
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub workdir: Workdir,
+    pub existing: Option<Existing>,
+    located: Mutex<HashMap<Wanted, Arc<OnceCell<Location>>>>,
+}
+
+/// The cluster that the user named.
+#[derive(Clone, Debug)]
+pub struct Existing {
+    pub kubeconfig: PathBuf,
+    pub context: Option<String>,
+}
+
+impl Context {
+    pub fn new(config: Arc<Config>, store: Store, workdir: Workdir, existing: Option<Existing>) -> Arc<Self> {
+        Arc::new(Self { config, store, workdir, existing, located: Mutex::default() })
+    }
+
+    fn slot(&self, wanted: Wanted) -> Arc<OnceCell<Location>> {
+        self.located.lock().unwrap_or_else(PoisonError::into_inner).entry(wanted).or_default().clone()
+    }
+
+    /// Where a version's binaries come from, or why none can be had. The answer holds for the whole run.
+    pub async fn locate(&self, wanted: Wanted) -> Result<Location> {
+        let bin_dir = self.config.bin_dir(wanted);
+        let location =
+            self.slot(wanted).get_or_try_init(|| self.store.locate(wanted, bin_dir.as_deref())).await?.clone();
+        if let Ok(located) = &location {
+            let _ = self.slot(located.version.into()).set(location.clone());
+        }
+        Ok(location)
+    }
+
+    /// The offer of a backend that runs the store's binaries.
+    pub async fn offer_binaries(&self, wanted: Wanted) -> Result<Offer> {
+        Ok(self.locate(wanted).await?.map_or_else(Offer::Unavailable, |located| Offer::Ready(located.version)))
+    }
+
+    pub async fn binaries(&self, version: Version) -> Result<Binaries> {
+        self.store.binaries(&self.locate(version.into()).await?.map_err(|reason| anyhow!(reason))?).await
+    }
+
+    pub async fn kubectl(&self, wanted: Wanted) -> Result<PathBuf> {
+        self.store.kubectl(&self.locate(wanted).await?.map_err(|reason| anyhow!(reason))?).await
+    }
+}

@@ -1,0 +1,174 @@
+//! A booted cluster as the runner lends it out.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::reset::Baseline;
+use super::settle::Settler;
+use super::{Abilities, Access, Cluster, Context, Provider, Spec};
+use crate::api::{Api, ApiError, object};
+use crate::version::Version;
+use crate::{catalog, host, text};
+
+pub struct Lease {
+    pub spec: Spec,
+    pub cluster: Box<dyn Cluster>,
+    pub settler: Settler,
+    baseline: tokio::sync::Mutex<Option<Baseline>>,
+    namespaces: Mutex<HashSet<String>>,
+    dir: TempDir,
+}
+
+impl Lease {
+    pub async fn boot(context: &Context, provider: &dyn Provider, spec: &Spec) -> Result<Self> {
+        let dir = context.workdir.folder("lease")?;
+        let cluster = provider.boot(spec).await?;
+        match Settler::new(&*cluster).await {
+            Ok(settler) => Ok(Self {
+                spec: spec.clone(),
+                cluster,
+                settler,
+                baseline: None.into(),
+                namespaces: Mutex::default(),
+                dir,
+            }),
+            Err(error) => cluster.teardown().await.and(Err(error)),
+        }
+    }
+
+    pub fn access(&self) -> Access {
+        self.cluster.access()
+    }
+
+    pub fn api(&self) -> Api {
+        self.access().api
+    }
+
+    pub fn abilities(&self) -> Abilities {
+        self.spec.backend.abilities()
+    }
+
+    /// A folder for kubectl's cache. It is another one whenever the cluster's APIs have changed, so it is never stale.
+    pub fn kubectl_cache(&self) -> PathBuf {
+        self.dir.path().join(format!("kubectl-{}-{}", self.access().version, self.settler.epoch()))
+    }
+
+    /// What is wrong with the cluster, if it has died or does not answer.
+    pub async fn diagnose(&self) -> Option<String> {
+        let api = self.api();
+        let mut silence = None;
+        // A component that has just been killed takes a moment to be seen as dead.
+        for _ in 0..3 {
+            let answer = timeout(Duration::from_secs(5), api.get("/api/v1/namespaces/default")).await;
+            if let Some(fault) = self.cluster.fault().await {
+                return Some(fault);
+            }
+            silence = match answer {
+                Ok(Err(error @ (ApiError::Unreachable(_) | ApiError::Refused { code: 500.., .. }))) => {
+                    Some(error.to_string())
+                }
+                Err(_) => Some("the API server does not answer".into()),
+                Ok(_) => return None,
+            };
+            sleep(Duration::from_millis(200)).await;
+        }
+        silence
+    }
+
+    /// Resolves when a component dies.
+    pub async fn death(&self) -> String {
+        loop {
+            sleep(Duration::from_millis(250)).await;
+            if let Some(fault) = self.cluster.fault().await {
+                return fault;
+            }
+        }
+    }
+
+    /// A namespace name that this cluster has not had. It follows from `purpose` where it can, so that one failure
+    /// reads the same on every version.
+    pub fn namespace_name(&self, purpose: &str) -> String {
+        let name = format!("kubematrix-{}", text::digest(purpose, 6));
+        let unused = self.namespaces.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone());
+        if unused && self.abilities().disposable { name } else { format!("kubematrix-{}", &host::secret()[..6]) }
+    }
+
+    /// Makes a namespace and waits until Pods can be made in it.
+    pub async fn create_namespace(&self, name: &str) -> Result<()> {
+        let namespace = json!({"metadata": {"name": name}});
+        self.api().create("/api/v1/namespaces", &namespace).await.context("cannot create a namespace")?;
+        self.namespace_ready(name).await
+    }
+
+    async fn namespace_ready(&self, name: &str) -> Result<()> {
+        let Access { api, version, .. } = self.access();
+        let behaviour = catalog::behaviour();
+        let deadline = Instant::now() + Duration::from_secs(90);
+        let mut pause = Duration::from_millis(10);
+        loop {
+            sleep(pause).await;
+            let account = api.get(&format!("/api/v1/namespaces/{name}/serviceaccounts/default")).await;
+            let has_token = |account: &serde_json::Value| !object::list(&account["secrets"]).is_empty();
+            if account.is_ok_and(|account| has_token(&account) || !behaviour.makes_token_secrets.contains(version))
+                && (!behaviour.publishes_root_ca.contains(version)
+                    || !self.abilities().disposable
+                    || api.get(&format!("/api/v1/namespaces/{name}/configmaps/kube-root-ca.crt")).await.is_ok())
+            {
+                return Ok(());
+            }
+            ensure!(Instant::now() < deadline, "the namespace {name} did not get its default ServiceAccount");
+            pause = (pause * 3 / 2).min(Duration::from_millis(150));
+        }
+    }
+
+    pub async fn upgrade(&self, to: Version) -> Result<()> {
+        self.cluster.upgrade(to).await?;
+        let access = self.access();
+        access.api.forget_discovery();
+        ensure!(access.version.minor == to.minor, "the server reports {} after the upgrade to {to}", access.version);
+        self.settler.upgraded(&*self.cluster).await
+    }
+
+    /// Records the state that [`Self::reset`] returns to.
+    pub async fn mark_clean(&self) -> Result<()> {
+        for namespace in self.api().list("/api/v1/namespaces").await? {
+            if !object::is_being_deleted(&namespace) {
+                self.namespace_ready(object::name(&namespace)).await?;
+            }
+        }
+        *self.baseline.lock().await = Some(Baseline::take(&*self.cluster).await?);
+        Ok(())
+    }
+
+    /// Returns the cluster to its clean state and verifies that. After an error it must not be used again.
+    pub async fn reset(&self) -> Result<()> {
+        ensure!(self.access().version == self.spec.version, "it has been upgraded");
+        if let Some(fault) = self.cluster.fault().await {
+            anyhow::bail!(fault);
+        }
+        self.baseline
+            .lock()
+            .await
+            .as_mut()
+            .context("its clean state was not recorded")?
+            .restore(&*self.cluster)
+            .await?;
+        self.settler.settle(&*self.cluster).await?;
+        self.settler.refresh_controllers(&*self.cluster).await
+    }
+
+    /// The objects that are not as they were in the clean state; all of them if none was recorded.
+    pub async fn changed_objects(&self) -> Result<Vec<serde_json::Value>> {
+        match self.baseline.lock().await.as_mut() {
+            Some(baseline) => baseline.changed_objects(&*self.cluster).await,
+            None => Baseline::default().changed_objects(&*self.cluster).await,
+        }
+    }
+}

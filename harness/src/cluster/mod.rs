@@ -1,0 +1,124 @@
+//! Clusters: what every backend offers, and what is built on that for all of them.
+
+pub mod audit;
+mod backend;
+mod context;
+mod lease;
+pub mod plane;
+mod process;
+pub mod reset;
+mod settings;
+pub mod settle;
+pub mod webhooks;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::Value;
+
+pub use backend::{Abilities, Backend};
+pub use context::{Context, Existing};
+pub use lease::Lease;
+pub use settings::Settings;
+
+use crate::api::Api;
+use crate::version::{Version, Wanted};
+
+/// What a backend says of a version before anything boots.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Offer {
+    Ready(Version),
+    /// This host cannot use the backend for it: the cause and the remedy.
+    PassedOver(String),
+    /// No source has it.
+    Unavailable(String),
+}
+
+/// All that tells one cluster from another. Cells with equal specs can use the same cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spec {
+    pub backend: Backend,
+    pub version: Version,
+    pub settings: Settings,
+    /// Whether a simulated node reports the Pods of Jobs as succeeded.
+    pub simulate_jobs: bool,
+    /// Whether matrix.toml's `setup` runs on it.
+    pub setup: bool,
+}
+
+impl Spec {
+    /// A cluster with no settings and no setup.
+    pub fn plain(backend: Backend, version: Version) -> Self {
+        Self { backend, version, settings: Settings::default(), simulate_jobs: false, setup: false }
+    }
+}
+
+/// Makes the clusters of one backend.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    async fn offer(&self, wanted: Wanted) -> Result<Offer>;
+
+    /// The only version that it has, if it cannot choose one.
+    async fn only_version(&self) -> Result<Option<Version>> {
+        Ok(None)
+    }
+
+    /// Downloads what booting, or upgrading to, an offered version needs.
+    async fn fetch(&self, version: Version) -> Result<()>;
+
+    /// The future may be dropped on an interrupt. What it has made by then goes in `Drop` or in [`Self::sweep`].
+    async fn boot(&self, spec: &Spec) -> Result<Box<dyn Cluster>>;
+
+    /// Removes what dead runs, and this run once it is over, left outside their folders. Returns the names.
+    async fn sweep(&self, _including_ours: bool) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// How to talk to a cluster. An upgrade changes it.
+#[derive(Clone)]
+pub struct Access {
+    pub api: Api,
+    /// An administrator's kubeconfig with exactly one cluster, user and context.
+    pub kubeconfig: Arc<Value>,
+    pub kubectl: PathBuf,
+    /// What the server itself reports.
+    pub version: Version,
+}
+
+/// A running cluster.
+#[async_trait]
+pub trait Cluster: Send + Sync {
+    fn access(&self) -> Access;
+
+    /// Says which component has died, with its last log lines. It is called several times a second.
+    async fn fault(&self) -> Option<String>;
+
+    /// Goes up one minor in place, keeping the data.
+    async fn upgrade(&self, to: Version) -> Result<()>;
+
+    /// Makes the garbage collector and the quota controller learn of new kinds now and not in half a minute.
+    async fn restart_controllers(&self) -> Result<()>;
+
+    /// A file that is appended to under [`audit::policy`] from boot on, across upgrades.
+    fn audit_log(&self) -> Option<PathBuf>;
+
+    /// Sends a Service's webhook calls to a loopback port of this host, or with `None` stops doing so.
+    async fn route(&self, service: &webhooks::Service, to: Option<SocketAddr>) -> Result<()>;
+
+    /// Copies the logs of the control plane and the nodes into a folder that exists.
+    async fn export_logs(&self, into: &Path) -> Result<()>;
+
+    async fn teardown(&self) -> Result<()>;
+}
+
+/// The provider of a backend.
+pub fn provider(backend: Backend, context: &Arc<Context>) -> Option<Arc<dyn Provider>> {
+    match backend {
+        Backend::Process => Some(Arc::new(process::Processes(context.clone()))),
+        Backend::Kind | Backend::Testcontainers | Backend::Existing => None,
+    }
+}

@@ -1,0 +1,129 @@
+//! The command line of each component. Paths start from the control plane's folder.
+
+use std::path::{Path, PathBuf};
+
+use super::{AUDIT_LOG, Network};
+use crate::catalog;
+use crate::cluster::Settings;
+use crate::store::Binaries;
+use crate::version::Version;
+
+/// Old clients take a socket only in this form: relative, and with a port.
+const ETCD_URL: &str = "unix://etcd.sock:0";
+const PEER_URL: &str = "unix://peer.sock:0";
+pub const ETCD_SOCKET: &str = "etcd.sock:0";
+
+pub struct Component {
+    pub name: &'static str,
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub env: Vec<(&'static str, String)>,
+}
+
+impl Component {
+    fn new<S: Into<String>>(name: &'static str, program: &Path, args: impl IntoIterator<Item = S>) -> Self {
+        // Collecting garbage less often takes a fifth off the CPU time of a boot.
+        let env = vec![("GOGC", "400".into())];
+        Self { name, program: program.into(), args: args.into_iter().map(Into::into).collect(), env }
+    }
+
+    pub fn log(&self, dir: &Path) -> PathBuf {
+        dir.join("logs").join(self.name).with_extension("log")
+    }
+}
+
+/// Everything that decides the command lines.
+pub struct Recipe<'a> {
+    pub version: Version,
+    pub binaries: &'a Binaries,
+    pub settings: &'a Settings,
+}
+
+impl Recipe<'_> {
+    pub fn etcd(&self) -> Component {
+        let args = [
+            "--data-dir=etcd".into(),
+            format!("--listen-client-urls={ETCD_URL}"),
+            format!("--advertise-client-urls={ETCD_URL}"),
+            format!("--listen-peer-urls={PEER_URL}"),
+            format!("--initial-advertise-peer-urls={PEER_URL}"),
+            format!("--initial-cluster=default={PEER_URL}"),
+            "--heartbeat-interval=20".into(),
+            "--election-timeout=100".into(),
+        ];
+        let mut etcd = Component::new("etcd", &self.binaries.etcd, args);
+        // As variables, because a release that does not know one ignores it.
+        etcd.env.push(("ETCD_UNSAFE_NO_FSYNC", "true".into()));
+        if cfg!(target_arch = "aarch64") {
+            etcd.env.push(("ETCD_UNSUPPORTED_ARCH", "arm64".into()));
+        }
+        etcd
+    }
+
+    pub fn apiserver(&self, network: Network, proxy: String) -> Component {
+        let fixed = [
+            "--advertise-address=127.0.0.1",
+            "--cert-dir=pki",
+            "--tls-cert-file=pki/apiserver.crt",
+            "--tls-private-key-file=pki/apiserver.key",
+            "--client-ca-file=pki/ca.crt",
+            "--token-auth-file=pki/tokens.csv",
+            "--service-account-key-file=pki/service-account.pub",
+            "--anonymous-auth=false",
+            "--authorization-mode=Node,RBAC",
+            "--allow-privileged=true",
+            // These two keep the server's calls to Services on loopback.
+            "--service-cluster-ip-range=127.96.0.0/16",
+            "--endpoint-reconciler-type=none",
+            "--audit-policy-file=audit-policy.json",
+            "--audit-log-maxsize=100000",
+        ];
+        let mut server = Component::new("kube-apiserver", &self.binaries.apiserver, fixed);
+        server.args.extend([
+            format!("--etcd-servers={ETCD_URL}"),
+            format!("--bind-address={}", network.listen.ip()),
+            format!("--secure-port={}", network.listen.port()),
+            format!("--audit-log-path={AUDIT_LOG}"),
+        ]);
+        let mut server = self.completed(server, |row| &row.apiserver);
+        for (flag, value) in &self.settings.api_server_args {
+            // Gates add up; any other flag of the user's replaces ours.
+            server.args.retain(|ours| flag == "feature-gates" || !ours.starts_with(&format!("--{flag}=")));
+            server.args.push(format!("--{flag}={value}"));
+        }
+        let direct = format!("{ETCD_SOCKET},etcd.sock");
+        server.env.extend([("HTTPS_PROXY", proxy.clone()), ("HTTP_PROXY", proxy), ("NO_PROXY", direct)]);
+        server
+    }
+
+    pub fn controller_manager(&self) -> Component {
+        let args = [
+            "--kubeconfig=controller-manager.kubeconfig",
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--root-ca-file=pki/ca.crt",
+            "--cluster-signing-cert-file=pki/ca.crt",
+            "--cluster-signing-key-file=pki/ca.key",
+            "--service-account-private-key-file=pki/service-account.key",
+            "--flex-volume-plugin-dir=volume-plugins",
+            // The simulated node sends no heartbeats.
+            "--node-monitor-grace-period=24h",
+            "--kube-api-qps=500",
+            "--kube-api-burst=1000",
+        ];
+        let manager = Component::new("kube-controller-manager", &self.binaries.controller_manager, args);
+        self.completed(manager, |row| &row.controller_manager)
+    }
+
+    pub fn scheduler(&self) -> Component {
+        let args = ["--kubeconfig=scheduler.kubeconfig", "--leader-elect=false"];
+        self.completed(Component::new("kube-scheduler", &self.binaries.scheduler, args), |row| &row.scheduler)
+    }
+
+    /// Adds the version's own arguments and the feature gates.
+    fn completed(&self, mut component: Component, column: fn(&catalog::Arguments) -> &Vec<String>) -> Component {
+        component.args.extend(catalog::arguments(self.version).flat_map(column).cloned());
+        component.args.extend(self.settings.gates().map(|gates| format!("--feature-gates={gates}")));
+        component
+    }
+}

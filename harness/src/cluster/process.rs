@@ -1,0 +1,66 @@
+//! The `process` backend: the control plane as child processes on loopback.
+
+use std::fs::File;
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use tokio::process::Command;
+
+use super::plane::{Component, Launcher, Network, Plane, Running};
+use super::{Cluster, Context, Offer, Provider, Spec};
+use crate::host::{self, Child};
+use crate::version::{Version, Wanted};
+
+pub struct Processes(pub Arc<Context>);
+
+#[async_trait]
+impl Provider for Processes {
+    async fn offer(&self, wanted: Wanted) -> Result<Offer> {
+        if !cfg!(target_os = "linux") {
+            return Ok(Offer::PassedOver("Kubernetes servers run only on Linux; use `testcontainers`".into()));
+        }
+        self.0.offer_binaries(wanted).await
+    }
+
+    async fn fetch(&self, version: Version) -> Result<()> {
+        self.0.binaries(version).await.map(drop)
+    }
+
+    async fn boot(&self, spec: &Spec) -> Result<Box<dyn Cluster>> {
+        Ok(Box::new(Plane::boot(self.0.clone(), spec, Box::new(OnHost)).await?))
+    }
+}
+
+struct OnHost;
+
+#[async_trait]
+impl Launcher for OnHost {
+    async fn network(&self) -> Result<Network> {
+        let (loopback, port) = (Ipv4Addr::LOCALHOST.into(), host::free_port()?);
+        Ok(Network { listen: (loopback, port).into(), reach: (loopback, port).into(), host: loopback })
+    }
+
+    async fn launch(&self, component: &Component, dir: &Path) -> Result<Box<dyn Running>> {
+        let log = File::options().create(true).append(true).open(component.log(dir))?;
+        let mut command = Command::new(&component.program);
+        command.args(&component.args).current_dir(dir).env_clear().envs(component.env.clone()).env("HOME", dir);
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        Ok(Box::new(Child::spawn(&mut command)?))
+    }
+}
+
+#[async_trait]
+impl Running for Child {
+    async fn ending(&mut self) -> Option<String> {
+        self.exited().map(host::describe_exit)
+    }
+
+    async fn kill(&mut self) {
+        self.stop(Duration::ZERO).await;
+    }
+}

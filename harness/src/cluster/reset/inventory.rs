@@ -1,0 +1,102 @@
+//! What a cluster holds, in a form that does not change by itself.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt};
+use serde_json::{Value, json};
+
+use crate::api::object::{self, list};
+use crate::api::{Api, Resource};
+use crate::text;
+
+/// Annotations that controllers rewrite while nothing else happens.
+const RESTLESS_ANNOTATIONS: [&str; 3] = [
+    "control-plane.alpha.kubernetes.io/leader",
+    "endpoints.kubernetes.io/last-change-trigger-time",
+    "kubernetes.io/config.seen",
+];
+
+pub struct Item {
+    pub resource: Resource,
+    pub object: Value,
+}
+
+/// For each UID, what the object was.
+pub type Inventory = HashMap<String, Entry>;
+
+#[derive(PartialEq)]
+pub struct Entry {
+    pub plural: String,
+    pub title: String,
+    content: String,
+}
+
+/// The objects of some resources, or of all, and the errors of those that could not be listed.
+pub async fn gather(api: &Api, only: Option<&BTreeSet<String>>) -> Result<(Vec<Item>, Vec<String>)> {
+    let discovery = api.discovery().await?;
+    let wanted = |resource: &&Resource| only.is_none_or(|only| only.contains(&resource.plural));
+    let resources: Vec<Resource> = discovery.stored().into_iter().filter(wanted).cloned().collect();
+    let lists = futures::stream::iter(resources).map(|resource| async move {
+        match api.list(&resource.collection("")).await {
+            Err(error @ crate::api::ApiError::Unreachable(_)) => Err(error),
+            listed => Ok((resource, listed)),
+        }
+    });
+    let (mut items, mut errors) = (Vec::new(), Vec::new());
+    for (resource, listed) in lists.buffered(4).try_collect::<Vec<_>>().await? {
+        match listed {
+            Ok(objects) => {
+                items.extend(
+                    objects
+                        .into_iter()
+                        .map(|object| Item { object: resource.typed(object), resource: resource.clone() }),
+                );
+            }
+            Err(error) if error.is(404) => api.forget_discovery(),
+            Err(error) => errors.push(format!("{} cannot be listed: {error}", resource.plural)),
+        }
+    }
+    Ok((items, errors))
+}
+
+impl Item {
+    pub fn uid(&self) -> &str {
+        object::uid(&self.object)
+    }
+
+    pub fn entry(&self) -> Entry {
+        let content = text::digest(self.content().to_string(), 32);
+        Entry { plural: self.resource.plural.clone(), title: object::title(&self.object), content }
+    }
+
+    /// The object without what changes by itself.
+    fn content(&self) -> Value {
+        let mut content = self.object.clone();
+        let built_in = !self.resource.group().contains('.') || self.resource.group().ends_with(".k8s.io");
+        let status = &self.object["status"];
+        content["status"] = match self.resource.plural.as_str() {
+            _ if !built_in => status.clone(),
+            "events" | "leases" => return Value::Null,
+            "customresourcedefinitions" => status["storedVersions"].clone(),
+            "nodes" => {
+                let conditions = list(&status["conditions"]).iter().map(|each| json!([each["type"], each["status"]]));
+                json!([status["allocatable"], conditions.collect::<Value>()])
+            }
+            _ => Value::Null,
+        };
+        // Aggregation fills these in from other roles, which are compared themselves, and in no fixed order.
+        if let Some(rules) = content.get_mut("rules").and_then(Value::as_array_mut)
+            && !self.object["aggregationRule"].is_null()
+        {
+            rules.sort_by_cached_key(Value::to_string);
+        }
+        if let Some(metadata) = content["metadata"].as_object_mut() {
+            metadata.retain(|key, _| !["resourceVersion", "managedFields", "generation"].contains(&key.as_str()));
+            if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+                annotations.retain(|key, _| !RESTLESS_ANNOTATIONS.contains(&key.as_str()));
+            }
+        }
+        content
+    }
+}

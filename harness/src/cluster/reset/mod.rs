@@ -1,0 +1,125 @@
+//! Returning a cluster to the state that it had before a scenario, and proving it.
+//!
+//! Listing every kind would be most of the cost, so only those that the audit log shows writes to are listed.
+
+mod inventory;
+mod removal;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use self::inventory::{Inventory, Item, gather};
+use super::Cluster;
+use super::audit::Cursor;
+use crate::api::object;
+
+const LIMIT: Duration = Duration::from_secs(30);
+/// How long controllers get to undo what they derived from a scenario's objects, such as aggregated roles.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The clean state of a cluster.
+#[derive(Default)]
+pub struct Baseline {
+    inventory: Inventory,
+    cursor: Cursor,
+    /// The resources written since the cluster was last clean; none if that is not known.
+    written: Option<BTreeSet<String>>,
+}
+
+/// How a cluster differs from its baseline.
+struct Difference {
+    items: Vec<Item>,
+    /// Objects of the baseline that are changed or gone.
+    damaged: Vec<String>,
+    errors: Vec<String>,
+}
+
+impl Baseline {
+    /// Records the state, once the control plane has stopped filling it in.
+    pub async fn take(cluster: &dyn Cluster) -> Result<Self> {
+        let mut baseline = Self { cursor: Cursor::at_end(cluster.audit_log().as_deref()), ..Self::default() };
+        let deadline = Instant::now() + LIMIT;
+        loop {
+            let Difference { items, damaged, errors } = baseline.compare(cluster).await?;
+            ensure!(errors.is_empty(), "{}", errors.join("; "));
+            let unfilled = |item: &Item| !item.object["aggregationRule"].is_null() && item.object["rules"].is_null();
+            let restless = |item: &Item| baseline.is_extra(item) && item.resource.plural != "events";
+            let unfilled = items.iter().any(|item| object::name(&item.object) == "admin" && unfilled(item));
+            let steady = damaged.is_empty() && !unfilled && !items.iter().any(restless);
+            let written = baseline.written.take();
+            baseline
+                .inventory
+                .retain(|_, entry| written.as_ref().is_some_and(|written| !written.contains(&entry.plural)));
+            baseline.inventory.extend(items.iter().map(|item| (item.uid().to_owned(), item.entry())));
+            baseline.written = Some(unfilled.then(|| "clusterroles".to_owned()).into_iter().collect());
+            if steady || Instant::now() > deadline {
+                return Ok(baseline);
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    fn is_extra(&self, item: &Item) -> bool {
+        !self.inventory.contains_key(item.uid())
+    }
+
+    /// Reads on in the audit log. Returns the resources written since the last call.
+    fn catch_up(&mut self, cluster: &dyn Cluster) -> BTreeSet<String> {
+        let more = self.cursor.written(cluster.audit_log().as_deref());
+        self.written = self.written.take().zip(more.clone()).map(|(known, more)| &known | &more);
+        let more = more.unwrap_or_default();
+        if self.written.is_none() || more.contains("customresourcedefinitions") || more.contains("apiservices") {
+            cluster.access().api.forget_discovery();
+        }
+        more
+    }
+
+    async fn compare(&mut self, cluster: &dyn Cluster) -> Result<Difference> {
+        self.catch_up(cluster);
+        let (items, errors) = gather(&cluster.access().api, self.written.as_ref()).await?;
+        let known = items.iter().filter(|item| !self.is_extra(item));
+        let intact: BTreeSet<&str> =
+            known.filter(|item| self.inventory[item.uid()] == item.entry()).map(Item::uid).collect();
+        let listed =
+            |plural: &String| plural != "events" && self.written.as_ref().is_none_or(|only| only.contains(plural));
+        let damaged =
+            self.inventory.iter().filter(|(uid, entry)| listed(&entry.plural) && !intact.contains(uid.as_str()));
+        let damaged = damaged.map(|(_, entry)| entry.title.clone()).collect();
+        Ok(Difference { items, damaged, errors })
+    }
+
+    pub async fn changed_objects(&mut self, cluster: &dyn Cluster) -> Result<Vec<Value>> {
+        let items = self.compare(cluster).await?.items.into_iter();
+        Ok(items.filter(|item| self.inventory.get(item.uid()) != Some(&item.entry())).map(|item| item.object).collect())
+    }
+
+    /// Removes what is new. It fails if that cannot be done or if anything that was there has changed.
+    pub async fn restore(&mut self, cluster: &dyn Cluster) -> Result<()> {
+        let (api, started) = (cluster.access().api, Instant::now());
+        let mut last_removal = started;
+        loop {
+            let Difference { items, damaged, mut errors } = self.compare(cluster).await?;
+            // Something may have been made in a resource that was not listed, or after it was.
+            let listed = self.written.clone();
+            let meanwhile = self.catch_up(cluster);
+            let complete = errors.is_empty() && listed == self.written;
+            let extra: Vec<&Item> = items.iter().filter(|item| self.is_extra(item)).collect();
+            if let Some(first) = extra.first() {
+                errors.extend(removal::advance(&api, &extra, complete).await);
+                errors.push(format!("{} is still there", object::title(&first.object)));
+                last_removal = Instant::now();
+            } else if complete && damaged.is_empty() {
+                self.written = Some(meanwhile);
+                return Ok(());
+            } else if complete && last_removal.elapsed() > PATIENCE {
+                bail!("{} changed or went", damaged.join(", "));
+            }
+            ensure!(started.elapsed() < LIMIT, "{}", errors.join("; "));
+            sleep((started.elapsed() / 10).min(Duration::from_millis(500))).await;
+        }
+    }
+}

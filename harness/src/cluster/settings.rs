@@ -1,0 +1,29 @@
+//! What a scenario's `cluster` key can change about its cluster.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    pub feature_gates: BTreeMap<String, bool>,
+    /// Flag names, without dashes, and their values.
+    pub api_server_args: BTreeMap<String, String>,
+    /// Nodes beside the control plane's, which takes ordinary Pods only if there are none.
+    pub workers: u32,
+    /// Merged into the generated kind configuration. Other backends ignore it.
+    pub kind_config: Option<Value>,
+}
+
+impl Settings {
+    /// The value of `--feature-gates`, if any gate is set.
+    pub fn gates(&self) -> Option<String> {
+        let gates: Vec<String> = self.feature_gates.iter().map(|(name, on)| format!("{name}={on}")).collect();
+        (!gates.is_empty()).then(|| gates.join(","))
+    }
+
+    /// Whether the user has taken the audit log over, so that it no longer holds what the harness relies on.
+    pub fn overrides_audit(&self) -> bool {
+        self.api_server_args.keys().any(|flag| flag.starts_with("audit-"))
+    }
+}

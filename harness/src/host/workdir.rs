@@ -1,0 +1,68 @@
+//! The run's private temporary folder. A lock inside it tells a live run from one that was killed.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use super::child;
+
+const PREFIX: &str = "kubematrix-run-";
+const LOCK: &str = "run.lock";
+
+/// Names this process's folder and marks its children and containers.
+pub fn run_id() -> &'static str {
+    static ID: LazyLock<String> = LazyLock::new(|| super::secret()[..10].into());
+    &ID
+}
+
+pub struct Workdir {
+    dir: TempDir,
+    _lock: File,
+}
+
+impl Workdir {
+    pub fn create() -> Result<Self> {
+        let parent = std::path::absolute(std::env::temp_dir())?;
+        let dir = tempfile::Builder::new()
+            .prefix(&format!("{PREFIX}{}-", run_id()))
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(&parent)
+            .with_context(|| format!("cannot make a folder in {}; set TMPDIR to a writable one", parent.display()))?;
+        // The lock gets its name only once it is held, so that no sweep finds it free.
+        let lock = tempfile::NamedTempFile::new_in(dir.path())?;
+        lock.as_file().lock()?;
+        Ok(Self { _lock: lock.persist(dir.path().join(LOCK))?, dir })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// A new folder inside, removed when it is dropped.
+    pub fn folder(&self, purpose: &str) -> Result<TempDir> {
+        let made = tempfile::Builder::new().prefix(&format!("{purpose}-")).tempdir_in(self.path());
+        made.with_context(|| format!("cannot make a folder in {}", self.path().display()))
+    }
+
+    /// Ends the processes and removes the folders that this user's killed runs left. Returns the folders.
+    pub fn sweep() -> Vec<PathBuf> {
+        let entries = fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten();
+        let ours =
+            |entry: &fs::DirEntry| entry.metadata().is_ok_and(|data| data.uid() == nix::unistd::geteuid().as_raw());
+        entries.filter(ours).map(|entry| entry.path()).filter(|dir| remove_if_dead(dir)).collect()
+    }
+}
+
+pub(super) fn remove_if_dead(dir: &Path) -> bool {
+    let id = dir.file_name().and_then(|name| name.to_str()?.strip_prefix(PREFIX)?.split('-').next());
+    let Some((id, lock)) = id.and_then(|id| Some((id, File::open(dir.join(LOCK)).ok()?))) else { return false };
+    if lock.try_lock().is_err() {
+        return false;
+    }
+    child::kill_marked(&format!("{}=", child::mark_name(id)));
+    fs::remove_dir_all(dir).is_ok()
+}
