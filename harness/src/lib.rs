@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod catalog;
+pub mod check;
 pub mod cluster;
 pub mod config;
 pub mod diagnostic;
@@ -12,6 +13,7 @@ pub mod matcher;
 pub mod plan;
 pub mod report;
 pub mod results;
+pub mod scan;
 pub mod scenario;
 pub mod store;
 pub mod text;

@@ -37,6 +37,15 @@ pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// Whether Kubernetes itself defines the group, in any release. A CRD's group has a dot, and may end in `.k8s.io` too.
+pub fn is_built_in(api_version: &str) -> bool {
+    const OWN: &str = "admissionregistration apiextensions apiregistration auditregistration authentication \
+        authorization certificates coordination discovery events flowcontrol.apiserver internal.apiserver networking \
+        node rbac.authorization resource scheduling settings storage storagemigration";
+    let group = group_of(api_version);
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| OWN.split(' ').any(|own| own == name))
+}
+
 /// `Kind/name`.
 pub fn title(object: &Value) -> String {
     format!("{}/{}", kind(object), name(object))

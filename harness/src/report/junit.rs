@@ -91,6 +91,6 @@ fn transcript(cell: &CellResult) -> String {
 }
 
 /// junit-report writes CDATA as it is given, so a `]]>` has to be split over two sections.
-fn cdata(text: &str) -> String {
+pub(crate) fn cdata(text: &str) -> String {
     text::clean(text).replace("]]>", "]]]]><![CDATA[>")
 }

@@ -8,11 +8,11 @@ mod files;
 mod grid;
 mod history;
 mod html;
-mod junit;
+pub(crate) mod junit;
 mod markdown;
 mod merge;
 mod support;
-mod text;
+pub(crate) mod text;
 mod trend;
 
 pub use files::{HistoryFolder, copy_artifacts, read, write, write_with_history};

@@ -1,0 +1,98 @@
+//! Builds a kustomization, and traces its objects back to the files that they came from.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use tokio::process::Command;
+
+use super::input::kustomization_in;
+use super::manifest::{self, Manifest, Origin};
+use crate::api::object;
+use crate::diagnostic::{InputError, MANIFEST_LIMIT, Source, shown};
+use crate::store::Store;
+use crate::version::Wanted;
+use crate::yaml::{self, Node};
+use crate::{catalog, host};
+
+/// Older kubectls hold kustomize 2, which cannot read most of today's kustomizations.
+const OLDEST_MINOR: u32 = 21;
+
+/// Builds with `kustomize` on PATH, or else with a kubectl: of one of `versions` where that will do.
+pub async fn build(file: &Path, store: &Store, versions: &[Wanted], scratch: &Path) -> Result<Vec<Manifest>> {
+    let root = yaml::read_file(file, MANIFEST_LIMIT)?.into_iter().next();
+    let root = root.ok_or_else(|| InputError::new(format!("{} is empty", shown(file))))?;
+    let (program, verb) = match which::which("kustomize") {
+        Ok(kustomize) => (kustomize, "build"),
+        Err(_) => (kubectl(store, versions).await?, "kustomize"),
+    };
+    let out = tempfile::NamedTempFile::new_in(scratch)?;
+    let mut command = Command::new(program);
+    command.arg(verb).arg(std::path::absolute(file.with_file_name("."))?).arg("--output").arg(out.path());
+    if let Err(error) = host::run(&mut command, scratch, Duration::from_secs(300)).await {
+        return Err(InputError::new(format!("cannot build {}: {error}", shown(file))).into());
+    }
+    let built = Source::from_reader(file, out.reopen()?, MANIFEST_LIMIT)?;
+    let mut originals = Originals::default();
+    originals.follow(file);
+    let objects = manifest::objects(&yaml::parse(&built)?)?;
+    if objects.is_empty() {
+        return Err(InputError::new(format!("{} holds no Kubernetes object", shown(file))).into());
+    }
+    let traced = objects.into_iter().map(|(body, _)| {
+        let origin = Origin::Document(originals.of(&body).unwrap_or(&root).clone());
+        Manifest { body, origin }
+    });
+    Ok(traced.collect())
+}
+
+async fn kubectl(store: &Store, versions: &[Wanted]) -> Result<PathBuf> {
+    let own = versions.iter().rev().copied().filter(|wanted| wanted.minor >= OLDEST_MINOR);
+    for wanted in own.chain((OLDEST_MINOR..=catalog::newest_minor()).rev().map(Wanted::minor)) {
+        if let Ok(located) = store.locate_kubectl(wanted, None).await? {
+            return store.kubectl(&located).await;
+        }
+    }
+    Err(anyhow!("a kustomization needs `kustomize` on PATH, or a source with kubectl 1.{OLDEST_MINOR} or newer"))
+}
+
+/// The objects in the local files that a kustomization lists, with their names, by kind.
+#[derive(Default)]
+struct Originals {
+    by_kind: HashMap<String, Vec<(String, Node)>>,
+    seen: HashSet<PathBuf>,
+}
+
+impl Originals {
+    fn follow(&mut self, kustomization: &Path) {
+        let Some(root) = yaml::read_file(kustomization, MANIFEST_LIMIT).ok().and_then(|all| all.into_iter().next())
+        else {
+            return;
+        };
+        let lists = ["resources", "bases", "components"].into_iter().filter_map(|key| root.get(key));
+        let entries = lists.flat_map(Node::items).filter_map(Node::text);
+        for path in entries.filter_map(|entry| kustomization.with_file_name(entry).canonicalize().ok()) {
+            if !self.seen.insert(path.clone()) {
+                continue;
+            }
+            if let Some(nested) = kustomization_in(&path) {
+                self.follow(&nested);
+            } else if let Ok(found) = yaml::read_file(&path, MANIFEST_LIMIT).and_then(|all| manifest::objects(&all)) {
+                for (body, node) in found {
+                    self.by_kind
+                        .entry(object::kind(&body).into())
+                        .or_default()
+                        .push((object::name(&body).into(), node));
+                }
+            }
+        }
+    }
+
+    /// Building may have given the name a prefix and a suffix.
+    fn of(&self, built: &serde_json::Value) -> Option<&Node> {
+        let same_kind = self.by_kind.get(object::kind(built))?.iter();
+        let alike = same_kind.filter(|(name, _)| object::name(built).contains(name));
+        alike.max_by_key(|(name, _)| name.len()).map(|(_, node)| node)
+    }
+}

@@ -1,0 +1,149 @@
+//! The objects in a file, each with the place it came from.
+
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::field::Field;
+use super::finding::{Finding, Type};
+use crate::api::object::{self, text};
+use crate::diagnostic::{InputError, Source, shown};
+use crate::text::head_and_tail;
+use crate::yaml::{self, Kind, Node};
+
+/// Some refusals quote the whole of a schema.
+const MESSAGE_LIMIT: usize = 700;
+
+#[derive(Clone)]
+pub struct Manifest {
+    pub body: Value,
+    pub origin: Origin,
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    Document(Node),
+    /// What a chart's template gave. The template is there if the chart is a folder.
+    Chart {
+        rendered: Node,
+        file: String,
+        template: Option<Arc<Source>>,
+    },
+}
+
+impl Manifest {
+    pub fn is_from_chart(&self) -> bool {
+        matches!(self.origin, Origin::Chart { .. })
+    }
+
+    pub fn finding(&self, kind: Type, field: Option<Field>, message: &str) -> Finding {
+        let (file, line) = self.place(&field.clone().unwrap_or_default());
+        let name = [object::name(&self.body), text(&self.body["metadata"]["generateName"])];
+        Finding {
+            kind,
+            object: format!("{}/{}", object::kind(&self.body), if name[0].is_empty() { name[1] } else { name[0] }),
+            namespace: object::namespace(&self.body).into(),
+            file,
+            line,
+            field: field.map(|field| field.to_string()).filter(|field| !field.is_empty()),
+            message: head_and_tail(message.trim(), MESSAGE_LIMIT),
+            allowed: false,
+            weight: kind.weight(),
+        }
+    }
+
+    fn place(&self, field: &Field) -> (String, u32) {
+        match &self.origin {
+            Origin::Document(node) => (shown(&node.span.source.path), field.place(node).line),
+            // Rendering moves lines, so this is the template's nearest line that sets the same key.
+            Origin::Chart { rendered, file, template } => {
+                let (near, key) = (field.place(rendered).line, field.keys().last().unwrap_or("apiVersion"));
+                let sets_key = |line: &str| line.trim_start_matches([' ', '-']).split(':').next() == Some(key);
+                let lines = (1..).zip(template.iter().flat_map(|template| template.text.lines()));
+                let found = lines.filter(|(_, line)| sets_key(line)).map(|(number, _)| number);
+                (file.clone(), found.min_by_key(|number: &u32| number.abs_diff(near)).unwrap_or(1))
+            }
+        }
+    }
+}
+
+/// The documents of a file. Like kubectl, it also takes JSON values that just follow one another.
+pub fn documents(source: &Arc<Source>) -> Result<Vec<Node>, InputError> {
+    yaml::parse(source).or_else(|error| {
+        let (mut values, mut start) = (serde_json::Deserializer::from_str(&source.text).into_iter::<IgnoredAny>(), 0);
+        let mut marked = String::new();
+        while let Some(value) = values.next() {
+            let chunk = &source.text[start..value.map(|_| values.byte_offset()).map_err(|_| error.clone())?];
+            let (gap, json) = chunk.split_at(chunk.len() - chunk.trim_start().len());
+            let gap = gap.trim_end_matches([' ', '\t']);
+            marked.extend([if gap.is_empty() && start > 0 { "\n" } else { gap }, "--- ", json]);
+            start += chunk.len();
+        }
+        yaml::parse(&Source::new(&source.path, marked)).map_err(|_| error)
+    })
+}
+
+/// The objects in documents, with every `List` opened.
+pub fn objects(documents: &[Node]) -> Result<Vec<(Value, Node)>, InputError> {
+    let mut found = Vec::new();
+    documents.iter().try_for_each(|document| collect(document, &Value::Null, &mut found))?;
+    Ok(found)
+}
+
+fn collect(node: &Node, list: &Value, found: &mut Vec<(Value, Node)>) -> Result<(), InputError> {
+    let refuse = |why: &str| {
+        let error = node.span.error(format!("this is not a Kubernetes object: {why}"));
+        if node.span.source.text.contains("{{") { error.help(UNRENDERED) } else { error }
+    };
+    if !node.is_map() {
+        return Err(refuse("it is not a map"));
+    }
+    let mut body = node.to_json()?;
+    // The items of a list such as PodList leave out what the list says.
+    if body["kind"].is_null() && body["apiVersion"].is_null() && !list.is_null() {
+        body["apiVersion"] = list["apiVersion"].clone();
+        body["kind"] = object::kind(list).strip_suffix("List").into();
+    }
+    if let Some(key) = ["apiVersion", "kind"].into_iter().find(|key| text(&body[key]).is_empty()) {
+        return Err(refuse(&format!("it has no `{key}`")));
+    }
+    match node.get("items") {
+        Some(items) if object::kind(&body).ends_with("List") => {
+            let items = if body["items"].is_null() { &[] } else { items.items() };
+            items.iter().try_for_each(|item| collect(item, &body, found))
+        }
+        _ if !body["metadata"].is_object() => Err(refuse("it has no `metadata`")),
+        _ => {
+            found.push((body, node.clone()));
+            Ok(())
+        }
+    }
+}
+
+const UNRENDERED: &str = "it looks like a template that has not been rendered";
+
+/// Refuses an object that parses only because its placeholders stand inside text.
+pub fn refuse_template(body: &Value, node: &Node) -> Result<(), InputError> {
+    static HELM: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^.*\{\{-? *\.(Values|Release|Chart)\..*$").expect("it is a valid pattern"));
+    fn helm_placeholder(node: &Node) -> Option<&Node> {
+        match &node.kind {
+            Kind::Scalar(text, _) => (text.contains("{{") && HELM.is_match(text)).then_some(node),
+            Kind::List(items) => items.iter().find_map(helm_placeholder),
+            Kind::Map(entries) => entries.iter().find_map(|(_, value)| helm_placeholder(value)),
+        }
+    }
+    let metadata = node.get("metadata");
+    let identity = [node.get("apiVersion"), node.get("kind")].into_iter();
+    let mut identity = identity.chain(["name", "namespace"].map(|key| metadata?.get(key))).flatten();
+    let in_identity =
+        identity.find(|value| value.text().is_some_and(|text| text.contains("{{") || text.contains("${")));
+    // Custom resources and ConfigMaps may well carry templates as their data.
+    let in_spec = || helm_placeholder(node.get("spec").and_then(|spec| spec.get("template"))?);
+    match in_identity.or_else(|| in_spec().filter(|_| object::is_built_in(object::api_version(body)))) {
+        Some(value) => Err(value.span.error("this value still holds a placeholder").help(UNRENDERED)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,158 @@
+//! `check`: installs manifests on a real API server of each version, and reports what the server makes of them.
+
+mod chart;
+mod dropped;
+mod field;
+mod finding;
+pub mod input;
+mod install;
+mod kubectl;
+mod kustomize;
+mod manifest;
+mod render;
+mod standins;
+mod write;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, anyhow};
+
+pub use self::finding::{Finding, Outcome, Type, Verdict, exit};
+use self::input::Input;
+use self::install::Installer;
+use self::kubectl::Kubectl;
+pub use self::manifest::Manifest;
+pub use self::render::{Format, render, sentence};
+use self::write::Writer;
+use crate::cluster::{Context, Lease};
+use crate::report::text::some_of;
+use crate::scenario::verbs::Mode;
+use crate::store::Tool;
+use crate::version::Wanted;
+
+/// Inputs that are installed together.
+#[derive(Default)]
+pub struct Release {
+    pub manifests: Vec<Manifest>,
+    /// These are rendered for each version.
+    pub charts: Vec<PathBuf>,
+    helm: Option<PathBuf>,
+}
+
+/// What is asked of each version.
+#[derive(Default)]
+pub struct Question {
+    pub release: Release,
+    pub dependencies: Release,
+    pub previous: Release,
+    pub mode: Option<Mode>,
+    /// The namespace of objects that name none.
+    pub namespace: String,
+    /// Helm's arguments for the charts of the release and of the previous one.
+    pub values: Vec<OsString>,
+    pub allowed: Vec<Type>,
+}
+
+/// A release as it is for one version.
+#[derive(Default)]
+struct Rendered {
+    manifests: Vec<Manifest>,
+    failures: Vec<Finding>,
+}
+
+impl Release {
+    /// Does what needs no cluster: builds kustomizations, and finds Helm if there is a chart.
+    pub async fn gather(inputs: Vec<Input>, context: &Context, versions: &[Wanted]) -> Result<Self> {
+        let mut release = Self::default();
+        for input in inputs {
+            match input {
+                Input::File { manifests, .. } => release.manifests.extend(manifests),
+                Input::Chart(chart) => release.charts.push(chart),
+                Input::Kustomization(file) => {
+                    let built = kustomize::build(&file, &context.store, versions, context.workdir.path());
+                    release.manifests.extend(built.await?);
+                }
+            }
+        }
+        if !release.charts.is_empty() {
+            release.helm = Some(match which::which("helm") {
+                Ok(own) => own,
+                Err(_) => context.store.tool(Tool::Helm).await?.map_err(|why| anyhow!("a chart needs Helm: {why}"))?,
+            });
+        }
+        Ok(release)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.manifests.is_empty() && self.charts.is_empty()
+    }
+
+    async fn render(&self, kubeconfig: &Path, options: &[OsString], scratch: &Path) -> Result<Rendered> {
+        let mut rendered = Rendered::default();
+        for chart in &self.charts {
+            let home = tempfile::tempdir_in(scratch)?;
+            let helm = kubectl::isolated(self.helm.as_ref().context("Helm was not located")?, kubeconfig, home.path());
+            match chart::render(helm, chart, options, scratch).await? {
+                Ok(manifests) => rendered.manifests.extend(manifests),
+                Err(failure) => rendered.failures.push(failure),
+            }
+        }
+        Ok(rendered)
+    }
+}
+
+impl Question {
+    /// Asks one cluster, which is of no use for anything else afterwards.
+    pub async fn ask(&self, lease: &Lease, context: &Context, outcome: &mut Outcome) -> Result<()> {
+        let (access, folder) = (lease.access(), context.workdir.folder("check")?);
+        outcome.version = Some(access.version);
+        outcome.backend = Some(lease.spec.backend.name().into());
+        outcome.node = Some(lease.abilities().node);
+
+        let (scratch, kubeconfig) = (folder.path(), tempfile::NamedTempFile::new_in(folder.path())?);
+        serde_json::to_writer(kubeconfig.as_file(), &*access.kubeconfig)?;
+        let kubeconfig = kubeconfig.path();
+        let kubectl = Kubectl {
+            program: access.kubectl,
+            kubeconfig: kubeconfig.into(),
+            cache: lease.kubectl_cache(),
+            scratch: scratch.into(),
+        };
+        let writer = Writer { api: access.api, kubectl, mode: self.mode, upgrading: false };
+        let mut installer = Installer::new(lease, writer, &self.namespace).await?;
+
+        let mut options = vec![OsString::from(format!("--namespace={}", self.namespace))];
+        for (earlier, flag, values) in
+            [(&self.dependencies, "--with", &[][..]), (&self.previous, "--from", &self.values)]
+        {
+            if earlier.is_empty() {
+                continue;
+            }
+            let Rendered { manifests, mut failures } =
+                earlier.render(kubeconfig, &[&options, values].concat(), scratch).await?;
+            let lasting = earlier.manifests.iter().chain(&manifests).filter(|manifest| !chart::is_hook(manifest));
+            failures.extend(installer.prepare(&lasting.collect::<Vec<_>>()).await?);
+            outcome.notes.extend(left_out(flag, &failures));
+        }
+
+        options.extend(self.values.iter().cloned().chain((!self.previous.is_empty()).then(|| "--is-upgrade".into())));
+        let Rendered { manifests, mut failures } = self.release.render(kubeconfig, &options, scratch).await?;
+        let manifests: Vec<&Manifest> = self.release.manifests.iter().chain(&manifests).collect();
+        anyhow::ensure!(!manifests.is_empty() || !failures.is_empty(), "the chart renders no object");
+        failures.extend(installer.check(&manifests).await?);
+        // What a dying server refused says nothing of the input.
+        if let Some(fault) = lease.diagnose().await {
+            anyhow::bail!(fault);
+        }
+        outcome.objects = manifests.len();
+        outcome.judge(failures, &self.allowed);
+        Ok(())
+    }
+}
+
+fn left_out(flag: &str, failures: &[Finding]) -> Option<String> {
+    let objects = failures.iter().map(|finding| finding.object.clone()).collect::<indexmap::IndexSet<_>>();
+    let (first, objects) = (failures.first()?, some_of(objects, 3, ", "));
+    Some(format!("checked without {objects} from {flag}; {}:{}: {}", first.file, first.line, first.message))
+}
