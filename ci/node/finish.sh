@@ -4,7 +4,7 @@ set -euo pipefail
 
 # A node is privileged, so these would act on the host's terminals, devices and kernel.
 rm -rf /etc/systemd/system/*.wants
-systemctl --quiet mask getty.target getty@.service console-getty.service systemd-udevd.service \
+systemctl --quiet mask getty.target {getty@,console-getty,modprobe@,systemd-udevd}.service \
   systemd-{sysctl,binfmt,modules-load,random-seed,pstore,logind,remount-fs,tmpfiles-setup-dev}.service \
   proc-sys-fs-binfmt_misc.automount sys-kernel-{config,debug,tracing}.mount timers.target
 echo ReadKMsg=no >>/etc/systemd/journald.conf

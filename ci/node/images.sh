@@ -37,7 +37,9 @@ node_images() {
     program=${name##*/}
     program=${program%:*}
     if [[ $program == pause ]]; then
-      image_archive "$into/pause.tar" "$name" '"Entrypoint": ["sleep", "2147483647"]' "$busybox"
+      # Given any argument it ends at once, which kubeadm's health check relies on.
+      image_archive "$into/pause.tar" "$name" \
+        '"Entrypoint": ["sh", "-c", "[ $# != 0 ] || exec sleep 2147483647", "pause"]' "$busybox"
       continue
     fi
     root=$work/$program
