@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow};
 use tokio::sync::OnceCell;
 
 use super::Offer;
+use super::engine::{self, Engine};
 use crate::config::Config;
 use crate::host::Workdir;
 use crate::store::{Binaries, Located, Store};
@@ -20,6 +21,7 @@ pub struct Context {
     pub store: Store,
     pub workdir: Workdir,
     pub existing: Option<Existing>,
+    engine: OnceCell<Result<Arc<Engine>, String>>,
     located: Mutex<HashMap<Wanted, Arc<OnceCell<Location>>>>,
 }
 
@@ -32,7 +34,20 @@ pub struct Existing {
 
 impl Context {
     pub fn new(config: Arc<Config>, store: Store, workdir: Workdir, existing: Option<Existing>) -> Arc<Self> {
-        Arc::new(Self { config, store, workdir, existing, located: Mutex::default() })
+        Arc::new(Self { config, store, workdir, existing, engine: OnceCell::new(), located: Mutex::default() })
+    }
+
+    /// The Docker engine, or why there is none. The answer holds for the whole run.
+    pub async fn engine(&self) -> Result<Arc<Engine>, String> {
+        self.engine.get_or_init(|| async { Engine::find(self.workdir.path()).await.map(Arc::new) }).await.clone()
+    }
+
+    /// [`engine::sweep`], if there is an engine.
+    pub async fn sweep_containers(&self, including_ours: bool) -> Vec<String> {
+        match self.engine().await {
+            Ok(_) => tokio::task::spawn_blocking(move || engine::sweep(including_ours)).await.unwrap_or_default(),
+            Err(_) => Vec::new(),
+        }
     }
 
     fn slot(&self, wanted: Wanted) -> Arc<OnceCell<Location>> {
@@ -53,6 +68,11 @@ impl Context {
     /// The offer of a backend that runs the store's binaries.
     pub async fn offer_binaries(&self, wanted: Wanted) -> Result<Offer> {
         Ok(self.locate(wanted).await?.map_or_else(Offer::Unavailable, |located| Offer::Ready(located.version)))
+    }
+
+    pub async fn describe_binaries(&self, version: Version) -> Result<String> {
+        let located = self.locate(version.into()).await?.map_err(|reason| anyhow!(reason))?;
+        Ok(format!("programs from {}", located.source()))
     }
 
     pub async fn binaries(&self, version: Version) -> Result<Binaries> {

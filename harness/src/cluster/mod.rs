@@ -3,12 +3,16 @@
 pub mod audit;
 mod backend;
 mod context;
+pub mod engine;
+mod existing;
+mod kind;
 mod lease;
 pub mod plane;
 mod process;
 pub mod reset;
 mod settings;
 pub mod settle;
+mod testcontainers;
 pub mod webhooks;
 
 use std::net::SocketAddr;
@@ -66,6 +70,9 @@ pub trait Provider: Send + Sync {
         Ok(None)
     }
 
+    /// What an offered version would be made from, for `doctor`.
+    async fn describe(&self, version: Version) -> Result<String>;
+
     /// Downloads what booting, or upgrading to, an offered version needs.
     async fn fetch(&self, version: Version) -> Result<()>;
 
@@ -119,6 +126,8 @@ pub trait Cluster: Send + Sync {
 pub fn provider(backend: Backend, context: &Arc<Context>) -> Option<Arc<dyn Provider>> {
     match backend {
         Backend::Process => Some(Arc::new(process::Processes(context.clone()))),
-        Backend::Kind | Backend::Testcontainers | Backend::Existing => None,
+        Backend::Kind => Some(Arc::new(kind::Kind::new(context.clone()))),
+        Backend::Testcontainers => Some(Arc::new(testcontainers::Testcontainers(context.clone()))),
+        Backend::Existing => Some(Arc::new(existing::Named::new(context.clone()))),
     }
 }

@@ -27,6 +27,10 @@ impl Provider for Processes {
         self.0.offer_binaries(wanted).await
     }
 
+    async fn describe(&self, version: Version) -> Result<String> {
+        self.0.describe_binaries(version).await
+    }
+
     async fn fetch(&self, version: Version) -> Result<()> {
         self.0.binaries(version).await.map(drop)
     }
@@ -42,7 +46,13 @@ struct OnHost;
 impl Launcher for OnHost {
     async fn network(&self) -> Result<Network> {
         let (loopback, port) = (Ipv4Addr::LOCALHOST.into(), host::free_port()?);
-        Ok(Network { listen: (loopback, port).into(), reach: (loopback, port).into(), host: loopback })
+        Ok(Network {
+            listen: (loopback, port).into(),
+            reach: (loopback, port).into(),
+            host: loopback,
+            host_alias: None,
+            own_loopback: false,
+        })
     }
 
     async fn launch(&self, component: &Component, dir: &Path) -> Result<Box<dyn Running>> {

@@ -7,6 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::future::BoxFuture;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -29,27 +30,32 @@ impl Service {
     }
 }
 
-/// For each host, its program and the switch that closes its connections.
-type Routes = Arc<Mutex<HashMap<String, (SocketAddr, CancellationToken)>>>;
+/// For each host, its program if it has one, and the switch that closes its connections.
+type Routes = Arc<Mutex<HashMap<String, (Option<SocketAddr>, CancellationToken)>>>;
+
+/// Takes over, and answers, a caller that has asked for a host and port with no route.
+pub type Fallback = Arc<dyn Fn(String, String, TcpStream) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub struct Proxy {
-    address: SocketAddr,
+    address: String,
     credentials: String,
     routes: Routes,
     _listener: AbortOnDropHandle<()>,
 }
 
 impl Proxy {
-    /// Listens on a free port. It refuses callers without its password, and every host that has no route.
-    pub async fn start(ip: IpAddr) -> std::io::Result<Self> {
+    /// Listens on a free port. It refuses callers without its password, and with no fallback every host that has no
+    /// route. `alias` is the name under which callers know `ip`, if they cannot use it as it is.
+    pub async fn start(ip: IpAddr, alias: Option<&str>, fallback: Option<Fallback>) -> std::io::Result<Self> {
         let listener = TcpListener::bind((ip, 0)).await?;
-        let (address, credentials, routes) =
-            (listener.local_addr()?, format!("apiserver:{}", host::secret()), Routes::default());
+        let local = listener.local_addr()?;
+        let address = alias.map_or_else(|| local.to_string(), |alias| format!("{alias}:{}", local.port()));
+        let (credentials, routes) = (format!("apiserver:{}", host::secret()), Routes::default());
         let (password, shared) = (BASE64_STANDARD.encode(&credentials), routes.clone());
         let listener = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((caller, _)) = listener.accept().await {
-                connections.spawn(tunnel(caller, password.clone(), shared.clone()));
+                connections.spawn(tunnel(caller, password.clone(), shared.clone(), fallback.clone()));
                 while connections.try_join_next().is_some() {}
             }
         });
@@ -63,25 +69,35 @@ impl Proxy {
 
     pub fn route(&self, service: &Service, to: Option<SocketAddr>) {
         let mut routes = self.routes.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, connections)) = routes.remove(&service.host()) {
+        if let Some((_, connections)) = routes.insert(service.host(), (to, CancellationToken::new())) {
             connections.cancel();
         }
-        routes.extend(to.map(|to| (service.host(), (to, CancellationToken::new()))));
     }
 }
 
-async fn tunnel(caller: TcpStream, password: String, routes: Routes) -> std::io::Result<()> {
+async fn tunnel(
+    caller: TcpStream,
+    password: String,
+    routes: Routes,
+    fallback: Option<Fallback>,
+) -> std::io::Result<()> {
     let mut caller = BufReader::new(caller);
     let mut head = String::new();
     let mut limited = (&mut caller).take(HEAD_LIMIT);
     while limited.read_line(&mut head).await? > 0 && !head.ends_with("\r\n\r\n") {}
-    let host = head.strip_prefix("CONNECT ").and_then(|rest| rest.split(':').next()).unwrap_or_default();
-    let route = routes.lock().unwrap_or_else(PoisonError::into_inner).get(host).cloned();
-    // The API server puts the reason phrase into its error message.
-    let refusal = match route {
-        _ if !head.contains(&password) => "407 Proxy Authentication Required",
-        None => "502 nothing serves this webhook: the node is simulated and no `start` step has `serve` for it",
-        Some((address, closed)) => match TcpStream::connect(address).await {
+    if !head.contains(&password) {
+        return refuse(caller.into_inner(), "407 Proxy Authentication Required").await;
+    }
+    let target = head.strip_prefix("CONNECT ").and_then(|rest| rest.split(' ').next()?.rsplit_once(':'));
+    let (host, port) = target.unwrap_or_default();
+    let (route, closed) = routes.lock().unwrap_or_else(PoisonError::into_inner).entry(host.into()).or_default().clone();
+    let refusal = match (route, fallback) {
+        (None, Some(fallback)) => {
+            closed.run_until_cancelled(fallback(host.into(), port.into(), caller.into_inner())).await;
+            return Ok(());
+        }
+        (None, None) => "502 nothing serves this webhook: the node is simulated and no `start` step has `serve` for it",
+        (Some(address), _) => match TcpStream::connect(address).await {
             Err(_) => "502 connection refused: the program that serves this webhook is not listening",
             Ok(mut program) => {
                 program.set_nodelay(true)?;
@@ -92,5 +108,10 @@ async fn tunnel(caller: TcpStream, password: String, routes: Routes) -> std::io:
             }
         },
     };
-    caller.write_all(format!("HTTP/1.1 {refusal}\r\nContent-Length: 0\r\n\r\n").as_bytes()).await
+    refuse(caller.into_inner(), refusal).await
+}
+
+/// The API server puts the reason phrase of `status` into its error message.
+pub async fn refuse(mut caller: TcpStream, status: &str) -> std::io::Result<()> {
+    caller.write_all(format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n").as_bytes()).await
 }

@@ -48,6 +48,14 @@ impl Workdir {
         made.with_context(|| format!("cannot make a folder in {}", self.path().display()))
     }
 
+    /// Whether the run with this id still holds its lock in the temporary folder.
+    pub fn is_live(id: &str) -> bool {
+        let Ok(entries) = fs::read_dir(std::env::temp_dir()) else { return true };
+        let prefix = format!("{PREFIX}{id}-");
+        let mut folders = entries.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix));
+        folders.any(|entry| File::open(entry.path().join(LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err()))
+    }
+
     /// Ends the processes and removes the folders that this user's killed runs left. Returns the folders.
     pub fn sweep() -> Vec<PathBuf> {
         let entries = fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten();

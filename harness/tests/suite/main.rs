@@ -1,1 +1,4 @@
 //! Tests of the `kubematrix` command, against real API servers wherever a cluster is involved.
+
+mod conformance;
+mod containers;

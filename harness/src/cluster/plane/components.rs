@@ -8,10 +8,17 @@ use crate::cluster::Settings;
 use crate::store::Binaries;
 use crate::version::Version;
 
-/// Old clients take a socket only in this form: relative, and with a port.
-const ETCD_URL: &str = "unix://etcd.sock:0";
-const PEER_URL: &str = "unix://peer.sock:0";
 pub const ETCD_SOCKET: &str = "etcd.sock:0";
+
+/// Where etcd listens for clients and for peers.
+fn etcd_urls(network: Network) -> [&'static str; 2] {
+    if network.own_loopback {
+        ["http://127.0.0.1:2379", "http://127.0.0.1:2380"]
+    } else {
+        // Old clients take a socket only in this form: relative, and with a port.
+        ["unix://etcd.sock:0", "unix://peer.sock:0"]
+    }
+}
 
 pub struct Component {
     pub name: &'static str,
@@ -40,14 +47,15 @@ pub struct Recipe<'a> {
 }
 
 impl Recipe<'_> {
-    pub fn etcd(&self) -> Component {
+    pub fn etcd(&self, network: Network) -> Component {
+        let [clients, peers] = etcd_urls(network);
         let args = [
             "--data-dir=etcd".into(),
-            format!("--listen-client-urls={ETCD_URL}"),
-            format!("--advertise-client-urls={ETCD_URL}"),
-            format!("--listen-peer-urls={PEER_URL}"),
-            format!("--initial-advertise-peer-urls={PEER_URL}"),
-            format!("--initial-cluster=default={PEER_URL}"),
+            format!("--listen-client-urls={clients}"),
+            format!("--advertise-client-urls={clients}"),
+            format!("--listen-peer-urls={peers}"),
+            format!("--initial-advertise-peer-urls={peers}"),
+            format!("--initial-cluster=default={peers}"),
             "--heartbeat-interval=20".into(),
             "--election-timeout=100".into(),
         ];
@@ -80,7 +88,7 @@ impl Recipe<'_> {
         ];
         let mut server = Component::new("kube-apiserver", &self.binaries.apiserver, fixed);
         server.args.extend([
-            format!("--etcd-servers={ETCD_URL}"),
+            format!("--etcd-servers={}", etcd_urls(network)[0]),
             format!("--bind-address={}", network.listen.ip()),
             format!("--secure-port={}", network.listen.port()),
             format!("--audit-log-path={AUDIT_LOG}"),

@@ -39,6 +39,10 @@ pub struct Network {
     pub reach: SocketAddr,
     /// An address of this host that the API server can reach.
     pub host: IpAddr,
+    /// The name under which it does, if it cannot use the address as it is.
+    pub host_alias: Option<&'static str>,
+    /// The components have a loopback to themselves, and their folder may be on a share that cannot hold a socket.
+    pub own_loopback: bool,
 }
 
 #[async_trait]
@@ -48,6 +52,11 @@ pub trait Launcher: Send + Sync {
 
     /// Starts a component with `dir` as its working directory, appending its output to [`Component::log`].
     async fn launch(&self, component: &Component, dir: &Path) -> Result<Box<dyn Running>>;
+
+    /// Removes what the launcher itself holds, once the components are gone.
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[async_trait]
@@ -153,7 +162,7 @@ impl Plane {
             context: context.clone(),
             spec: spec.clone(),
             network,
-            proxy: Proxy::start(network.host).await?,
+            proxy: Proxy::start(network.host, network.host_alias, None).await?,
             nodes: Nodes::new(api.clone(), spec),
             access: RwLock::new(Access {
                 api,
@@ -163,8 +172,13 @@ impl Plane {
             }),
         };
         let started = async {
-            plane.components.start(Recipe { version: spec.version, binaries, settings: &spec.settings }.etcd()).await?;
-            plane.components.until("etcd did not listen", || async { Ok(socket.metadata().map(drop)?) }).await?;
+            plane
+                .components
+                .start(Recipe { version: spec.version, binaries, settings: &spec.settings }.etcd(network))
+                .await?;
+            if !network.own_loopback {
+                plane.components.until("etcd did not listen", || async { Ok(socket.metadata().map(drop)?) }).await?;
+            }
             plane.start(spec.version, binaries).await
         };
         match started.await {
@@ -244,6 +258,6 @@ impl Cluster for Plane {
         while let Some((_, mut process)) = self.components.running.lock().await.pop() {
             process.kill().await;
         }
-        Ok(())
+        self.components.launcher.close().await
     }
 }

@@ -50,6 +50,7 @@ pub async fn gather(api: &Api, only: Option<&BTreeSet<String>>) -> Result<(Vec<I
                 items.extend(
                     objects
                         .into_iter()
+                        .filter(|object| !is_mirror_pod(object))
                         .map(|object| Item { object: resource.typed(object), resource: resource.clone() }),
                 );
             }
@@ -58,6 +59,12 @@ pub async fn gather(api: &Api, only: Option<&BTreeSet<String>>) -> Result<(Vec<I
         }
     }
     Ok((items, errors))
+}
+
+/// A kubelet's picture of a static Pod, which it replaces whenever the component restarts.
+fn is_mirror_pod(object: &Value) -> bool {
+    object::namespace(object) == "kube-system"
+        && object["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_string()
 }
 
 impl Item {

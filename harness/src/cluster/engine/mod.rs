@@ -1,0 +1,145 @@
+//! The Docker engine, through its command line, which is also how kind finds it.
+
+mod images;
+mod leftovers;
+
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Deserialize;
+use tokio::process::Command;
+use tokio::sync::OnceCell;
+
+pub use leftovers::{Family, sweep};
+
+use crate::{host, text};
+
+/// For questions. Whatever copies an image gets [`SLOW`].
+const QUICK: Duration = Duration::from_secs(60);
+pub const SLOW: Duration = Duration::from_secs(20 * 60);
+
+pub struct Engine {
+    pub facts: Facts,
+    scratch: PathBuf,
+    /// What the first question to a registry showed: why none can be reached, if so.
+    registry_failure: OnceCell<Option<String>>,
+}
+
+/// What `docker info` says.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Facts {
+    pub server_version: String,
+    cgroup_version: String,
+    architecture: String,
+    security_options: Option<Vec<String>>,
+    server_errors: Vec<String>,
+    pub client_info: Client,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Client {
+    pub context: String,
+}
+
+impl Facts {
+    /// Engines from before cgroup v2 do not say.
+    pub fn cgroups(&self) -> u8 {
+        self.cgroup_version.parse().unwrap_or(1)
+    }
+
+    /// As images spell it.
+    pub fn architecture(&self) -> &str {
+        match self.architecture.as_str() {
+            "x86_64" => "amd64",
+            "aarch64" => "arm64",
+            other => other,
+        }
+    }
+
+    pub fn is_rootless(&self) -> bool {
+        self.security_options.iter().flatten().any(|option| option == "name=rootless")
+    }
+}
+
+/// Where containers find this host.
+#[derive(Clone, Copy, Debug)]
+pub struct HostAddress {
+    /// What to listen on.
+    pub listen: IpAddr,
+    /// What containers call it, if that is not the address itself.
+    pub alias: Option<&'static str>,
+}
+
+impl Engine {
+    /// The engine, or why there is none to use and what to do about it.
+    pub async fn find(scratch: &Path) -> Result<Self, String> {
+        which::which("docker").map_err(|_| "`docker` is not on PATH; install Docker Engine or Docker Desktop")?;
+        let address = std::env::var("DOCKER_HOST").unwrap_or_default();
+        if is_remote(&address) {
+            return Err(format!(
+                "the engine at DOCKER_HOST={address} shares neither folders nor loopback with this machine; \
+                 use a local one"
+            ));
+        }
+        let info = host::run(&mut docker(["info", "--format", "{{json .}}"]), scratch, Duration::from_secs(20)).await;
+        let facts: Facts = match info.and_then(|info| Ok(serde_json::from_str(&info)?)) {
+            Ok(facts) => facts,
+            Err(error) => return Err(explain_silence(&error.to_string())),
+        };
+        if !facts.server_errors.is_empty() {
+            return Err(explain_silence(&facts.server_errors.join("\n")));
+        }
+        Ok(Self { facts, scratch: scratch.into(), registry_failure: OnceCell::new() })
+    }
+
+    /// Runs `docker`, which has to succeed, and returns what it printed.
+    pub async fn ask(&self, args: &[&str]) -> Result<String> {
+        self.run(&mut docker(args), QUICK).await
+    }
+
+    pub async fn run(&self, command: &mut Command, limit: Duration) -> Result<String> {
+        Ok(host::run(command, &self.scratch, limit).await?.trim_end().into())
+    }
+
+    /// Runs one `docker` into another.
+    pub async fn pipe(&self, from: &[&str], into: &[&str]) -> Result<()> {
+        let line = format!("docker {} | docker {}", text::shell_line(from), text::shell_line(into));
+        self.run(Command::new("bash").args(["-o", "pipefail", "-c", &line]), SLOW).await.map(drop)
+    }
+
+    /// On Linux that is the gateway of the container's network. An engine in a virtual machine forwards a name to
+    /// this host's loopback instead.
+    pub async fn host_address(&self, container: &str) -> Result<HostAddress> {
+        let format = "{{range .NetworkSettings.Networks}}{{println .Gateway}}{{end}}";
+        let gateways = self.ask(&["container", "inspect", "--format", format, container]).await?;
+        let ours = gateways.lines().filter_map(|line| line.parse().ok()).find(|ip| TcpListener::bind((*ip, 0)).is_ok());
+        Ok(match ours {
+            Some(listen) => HostAddress { listen, alias: None },
+            None => HostAddress { listen: Ipv4Addr::LOCALHOST.into(), alias: Some("host.docker.internal") },
+        })
+    }
+}
+
+pub fn docker<S: AsRef<std::ffi::OsStr>>(args: impl IntoIterator<Item = S>) -> Command {
+    let mut command = Command::new("docker");
+    command.args(args);
+    command
+}
+
+fn is_remote(address: &str) -> bool {
+    let Ok(url) = reqwest::Url::parse(address) else { return false };
+    let local = matches!(url.host_str(), None | Some("localhost" | "127.0.0.1" | "[::1]"));
+    url.scheme() == "ssh" || (url.scheme() == "tcp" && !local)
+}
+
+fn explain_silence(said: &str) -> String {
+    if said.contains("permission denied") {
+        return "this user may not use the Docker engine; join the group `docker` and log in again".into();
+    }
+    let plain = said.lines().rfind(|line| !line.starts_with('{') && !line.contains("pretty printing"));
+    format!("the Docker engine does not answer ({}); start it", plain.unwrap_or_default().trim())
+}

@@ -1,0 +1,188 @@
+//! A running kind cluster.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::{Mutex, PoisonError, RwLock};
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use async_trait::async_trait;
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::process::Command;
+use tokio::sync::OnceCell;
+
+use super::config::{self, AUDIT_LOG, AUDIT_POLICY};
+use super::nodes::Nodes;
+use super::routing::Routing;
+use super::{Kind, readiness, upgrade};
+use crate::api::Api;
+use crate::cluster::engine::{Family, SLOW, docker};
+use crate::cluster::webhooks::Service;
+use crate::cluster::{Access, Cluster, Spec, audit};
+use crate::host::Child;
+use crate::version::{Version, Wanted};
+
+pub struct KindCluster {
+    site: Site,
+    access: RwLock<Access>,
+    audit_log: Option<PathBuf>,
+    routing: OnceCell<Routing>,
+    /// For each node, a `docker wait` that ends when it stops.
+    vigils: Mutex<Vec<(String, Child)>>,
+}
+
+/// What exists from before the cluster boots. The containers go before the folder that they use.
+struct Site {
+    family: Family,
+    dir: TempDir,
+    kind: Kind,
+    program: PathBuf,
+    nodes: Nodes,
+    networked: bool,
+}
+
+impl Site {
+    /// A kind command for this cluster, which never sees the user's kubeconfig.
+    fn kind(&self, verb: [&str; 2]) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(verb).args(["--name", self.family.name()]).current_dir(&self.kind.0.context.config.root);
+        command.env("KUBECONFIG", self.dir.path().join("kubeconfig")).env("KIND_EXPERIMENTAL_PROVIDER", "docker");
+        command
+    }
+
+    async fn create(&self, image: &str, version: Version) -> Result<Access> {
+        let mut create = self.kind(["create", "cluster"]);
+        create.args(["--retain", "--image", image, "--config"]).arg(self.dir.path().join("kind.yaml"));
+        tokio::select! {
+            created = self.nodes.engine.run(&mut create, SLOW) => created?,
+            log = self.nodes.crash_loop() => return Err(anyhow!(log)),
+        };
+        let kubeconfig: Value = serde_yaml::from_slice(&std::fs::read(self.dir.path().join("kubeconfig"))?)?;
+        let api = Api::connect(&kubeconfig).await?;
+        let (kubectl, ..) = tokio::try_join!(self.kubectl(version), self.load_images(), self.ready(&api, version))?;
+        Ok(Access { api, kubeconfig: kubeconfig.into(), kubectl, version })
+    }
+
+    async fn ready(&self, api: &Api, version: Version) -> Result<()> {
+        readiness::until(|| async { Ok(api.get_text("/healthz").await.map(drop)?) }).await?;
+        let reported = api.version().await?;
+        ensure!(reported == version, "the API server reports version {reported}, not {version}");
+        readiness::until(|| readiness::check(api, version, self.nodes.all().count(), self.networked)).await
+    }
+
+    async fn load_images(&self) -> Result<()> {
+        let context = &self.kind.0.context;
+        for image in &context.config.file.images {
+            self.nodes.engine.obtain(image, &context.store).await?;
+            self.nodes.import_images(&["save", "--", image]).await.with_context(|| format!("cannot load {image}"))?;
+        }
+        Ok(())
+    }
+
+    /// The node's own, where this host can run it.
+    async fn kubectl(&self, version: Version) -> Result<PathBuf> {
+        if !cfg!(target_os = "linux") {
+            let store = &self.kind.0.context.store;
+            let located = store.locate_kubectl(Wanted::minor(version.minor), None).await?;
+            return store.kubectl(&located.map_err(|reason| anyhow!(reason))?).await;
+        }
+        let folder = self.dir.path().join(version.to_string());
+        std::fs::create_dir(&folder)?;
+        let (source, copy) = (format!("{}:/usr/bin/kubectl", self.nodes.first()), folder.join("kubectl"));
+        self.nodes.engine.run(docker(["cp", "--follow-link", &source]).arg(&copy), SLOW).await?;
+        Ok(copy)
+    }
+}
+
+impl KindCluster {
+    pub async fn boot(kind: Kind, spec: &Spec) -> Result<Self> {
+        let choice = kind.obtain(spec.version).await?;
+        let dir = kind.0.context.workdir.folder("kind")?;
+        let shared = dir.path().join("shared");
+        let config = config::generate(spec.version, &spec.settings, &shared)?;
+        std::fs::write(dir.path().join("kind.yaml"), serde_yaml::to_string(&config)?)?;
+        std::fs::create_dir(&shared)?;
+        std::fs::write(shared.join(AUDIT_POLICY), audit::policy().to_string())?;
+        // Made here so that it is ours to read; the server runs as root.
+        let audit_log = shared.join(AUDIT_LOG);
+        std::fs::write(&audit_log, "")?;
+
+        let family = Family::create();
+        let nodes = Nodes::of(choice.engine, &family, &config, shared);
+        let networked = config["networking"]["disableDefaultCNI"] != true;
+        let site = Site { family, dir, kind, program: choice.program, nodes, networked };
+        let access = match site.create(&choice.image.name, spec.version).await {
+            Ok(access) => access,
+            Err(error) => {
+                let last_words = site.nodes.last_words().await;
+                site.family.remove().await?;
+                return Err(anyhow!("{error:#}\n{last_words}"));
+            }
+        };
+        let vigil = |node: &String| {
+            let mut wait = docker(["wait", node]);
+            Ok((node.clone(), Child::spawn(wait.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()))?))
+        };
+        let vigils = site.nodes.all().map(vigil).collect::<Result<Vec<_>>>()?;
+        let audited = !config::overrides_audit(&spec.settings) && audit_log.metadata()?.len() > 0;
+        let audit_log = audited.then_some(audit_log);
+        Ok(Self { site, access: access.into(), audit_log, routing: OnceCell::new(), vigils: vigils.into() })
+    }
+
+    async fn start_routing(&self) -> Result<Routing> {
+        let api = self.access().api;
+        let routing = Routing::start(&self.site.nodes, api.clone()).await?;
+        self.site.nodes.restart("kube-apiserver", &routing.variables).await?;
+        readiness::until(|| async { Ok(api.get_text("/healthz").await.map(drop)?) }).await?;
+        // It would otherwise wait out the delay of its failed watches.
+        self.restart_controllers().await?;
+        Ok(routing)
+    }
+}
+
+#[async_trait]
+impl Cluster for KindCluster {
+    fn access(&self) -> Access {
+        self.access.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    async fn fault(&self) -> Option<String> {
+        let mut vigils = self.vigils.lock().unwrap_or_else(PoisonError::into_inner);
+        vigils.iter_mut().find_map(|(node, wait)| wait.exited().map(|_| format!("the node {node} has stopped")))
+    }
+
+    async fn upgrade(&self, to: Version) -> Result<()> {
+        let (site, api) = (&self.site, self.access().api);
+        let variables = self.routing.get().map_or(&[][..], |routing| &routing.variables);
+        upgrade::run(&site.nodes, &site.family, &site.kind.obtain(to).await?.image, variables).await?;
+        let (kubectl, ()) = tokio::try_join!(site.kubectl(to), site.ready(&api, to))?;
+        let mut access = self.access.write().unwrap_or_else(PoisonError::into_inner);
+        (access.version, access.kubectl) = (to, kubectl);
+        Ok(())
+    }
+
+    async fn restart_controllers(&self) -> Result<()> {
+        self.site.nodes.restart("kube-controller-manager", &[]).await
+    }
+
+    fn audit_log(&self) -> Option<PathBuf> {
+        self.audit_log.clone()
+    }
+
+    async fn route(&self, service: &Service, to: Option<SocketAddr>) -> Result<()> {
+        if to.is_some() || self.routing.initialized() {
+            self.routing.get_or_try_init(|| self.start_routing()).await?.proxy.route(service, to);
+        }
+        Ok(())
+    }
+
+    async fn export_logs(&self, into: &Path) -> Result<()> {
+        let mut export = self.site.kind(["export", "logs"]);
+        self.site.nodes.engine.run(export.arg(std::path::absolute(into)?), SLOW).await.map(drop)
+    }
+
+    async fn teardown(&self) -> Result<()> {
+        self.site.family.remove().await
+    }
+}

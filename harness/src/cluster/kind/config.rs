@@ -1,0 +1,182 @@
+//! The configuration that kind is given. Every release in the catalog reads the same API, `v1alpha4`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::api::object::list;
+use crate::catalog;
+use crate::cluster::Settings;
+use crate::version::Version;
+
+/// Where control-plane nodes, and their API servers, see the cluster's folder on this host.
+pub const SHARED: &str = "/kubematrix";
+pub const AUDIT_POLICY: &str = "audit-policy.json";
+pub const AUDIT_LOG: &str = "audit.log";
+/// kind, not the Kubernetes version alone, decides among these. It ignores a patch for another.
+const KUBEADM_APIS: [&str; 4] = ["v1beta1", "v1beta2", "v1beta3", "v1beta4"];
+
+pub fn generate(version: Version, settings: &Settings, shared: &Path) -> Result<Value> {
+    let workers = (0..settings.workers).map(|_| json!({"role": "worker"}));
+    let nodes: Value = [json!({"role": "control-plane"})].into_iter().chain(workers).collect();
+    let mut config = json!({
+        "apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "featureGates": settings.feature_gates, "nodes": nodes,
+    });
+    if let Some(theirs) = &settings.kind_config {
+        ensure!(theirs.is_object(), "`kindConfig` must be a map");
+        merge(&mut config, theirs);
+    }
+    let gates =
+        config["featureGates"].as_object().into_iter().flatten().map(|(name, on)| format!("{name}={on}")).collect();
+    let nodes = config["nodes"].as_array_mut().filter(|nodes| nodes.iter().all(Value::is_object));
+    let nodes = nodes.context("`kindConfig.nodes` must be a list of maps")?;
+    let planes: Vec<_> = nodes.iter_mut().filter(|node| node["role"] != "worker").collect();
+    let ours = patches(version, api_server_args(version, settings, gates), planes.len() == 1);
+    for node in planes {
+        append(node, "extraMounts", [json!({"hostPath": shared, "containerPath": SHARED})]);
+        // These come after every merge patch, so the user's own volumes do not displace this one.
+        append(node, "kubeadmConfigPatchesJSON6902", volume_patches(version));
+    }
+    // The user's patches come later, and so win.
+    let patches = ours.iter().map(|patch| Ok(serde_yaml::to_string(patch)?.into())).collect::<Result<Vec<Value>>>()?;
+    config["kubeadmConfigPatches"] = [&patches, list(&config["kubeadmConfigPatches"])].concat().into();
+    Ok(config)
+}
+
+/// Whether the audit log is not the harness's own.
+pub fn overrides_audit(settings: &Settings) -> bool {
+    settings.overrides_audit()
+        || settings.kind_config.as_ref().is_some_and(|theirs| theirs.to_string().contains("audit-"))
+}
+
+fn api_server_args(version: Version, settings: &Settings, mut gates: Vec<String>) -> BTreeMap<String, String> {
+    let own = catalog::arguments(version).flat_map(|row| &row.apiserver).filter_map(|arg| arg[2..].split_once('='));
+    let own = own.filter(|(flag, _)| flag.starts_with("audit-"));
+    let mut args: BTreeMap<String, String> = own.map(|(flag, value)| (flag.into(), value.into())).collect();
+    args.insert("audit-policy-file".into(), format!("{SHARED}/{AUDIT_POLICY}"));
+    args.insert("audit-log-path".into(), format!("{SHARED}/{AUDIT_LOG}"));
+    args.insert("audit-log-maxsize".into(), "100000".into());
+    args.extend(settings.api_server_args.clone());
+    if let Some(more) = args.get_mut("feature-gates") {
+        gates.push(more.clone());
+        *more = gates.join(",");
+    }
+    args
+}
+
+/// They name no apiVersion, so kind applies them to whichever it writes, and turns maps of arguments into lists where
+/// that one wants lists.
+fn patches(version: Version, api_server: BTreeMap<String, String>, one_control_plane: bool) -> [Value; 2] {
+    // With no election to win, a restarted component is at work 15 seconds sooner.
+    let scheduler = json!({"leader-elect": (!one_control_plane).to_string()});
+    let mut manager = json!({"kube-api-qps": "500", "kube-api-burst": "1000"});
+    merge(&mut manager, &scheduler);
+    let cluster = if has_flat_keys(version) {
+        json!({
+            "kind": "ClusterConfiguration",
+            "apiServerExtraArgs": api_server, "controllerManagerExtraArgs": manager, "schedulerExtraArgs": scheduler,
+        })
+    } else {
+        json!({
+            "kind": "ClusterConfiguration",
+            "apiServer": {"extraArgs": api_server, "extraVolumes": []},
+            "controllerManager": {"extraArgs": manager},
+            "scheduler": {"extraArgs": scheduler},
+        })
+    };
+    // A node that has become ready says so at its next update.
+    [
+        cluster,
+        json!({"kind": "KubeletConfiguration", "nodeStatusUpdateFrequency": "2s", "nodeStatusReportFrequency": "1m"}),
+    ]
+}
+
+fn volume_patches(version: Version) -> Vec<Value> {
+    let mut volume = json!({"name": "kubematrix", "hostPath": SHARED, "mountPath": SHARED});
+    let (apis, path) = if has_flat_keys(version) {
+        volume["writable"] = true.into();
+        (&["v1alpha3"][..], "/apiServerExtraVolumes/-")
+    } else {
+        (&KUBEADM_APIS[..], "/apiServer/extraVolumes/-")
+    };
+    let patch = json!([{"op": "add", "path": path, "value": volume}]).to_string();
+    apis.iter()
+        .map(|api| json!({"group": "kubeadm.k8s.io", "version": api, "kind": "ClusterConfiguration", "patch": patch}))
+        .collect()
+}
+
+/// kubeadm's `v1alpha3`, which has no section for each component.
+fn has_flat_keys(version: Version) -> bool {
+    version.minor < 13
+}
+
+/// Maps merge; anything else replaces.
+fn merge(ours: &mut Value, theirs: &Value) {
+    match (ours, theirs) {
+        (Value::Object(ours), Value::Object(theirs)) => {
+            theirs.iter().for_each(|(key, value)| merge(ours.entry(key).or_insert(Value::Null), value));
+        }
+        (ours, theirs) => *ours = theirs.clone(),
+    }
+}
+
+fn append(map: &mut Value, key: &str, more: impl IntoIterator<Item = Value>) {
+    map[key] = list(&map[key]).iter().cloned().chain(more).collect();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn generated(minor: u32, settings: &Settings) -> (Value, Value) {
+        let config = generate(Version { minor, patch: 0 }, settings, Path::new("/run/x")).unwrap();
+        let cluster = serde_yaml::from_str(config["kubeadmConfigPatches"][0].as_str().unwrap()).unwrap();
+        (config, cluster)
+    }
+
+    #[test]
+    fn settings_reach_the_keys_of_each_kubeadm_api() {
+        let settings = Settings {
+            feature_gates: [("A".into(), true)].into(),
+            api_server_args: [("feature-gates".into(), "B=false".into()), ("v".into(), "4".into())].into(),
+            workers: 2,
+            kind_config: None,
+        };
+        for (minor, at) in [(12, "/apiServerExtraArgs"), (13, "/apiServer/extraArgs"), (36, "/apiServer/extraArgs")] {
+            let (config, cluster) = generated(minor, &settings);
+            let args = cluster.pointer(at).unwrap();
+            assert_eq!((&args["feature-gates"], &args["v"]), (&json!("A=true,B=false"), &json!("4")));
+            assert_eq!(args["audit-log-version"].is_string(), minor == 12);
+            assert_eq!((&config["featureGates"], list(&config["nodes"]).len()), (&json!({"A": true}), 3));
+        }
+    }
+
+    #[test]
+    fn the_users_config_adds_to_ours_without_losing_the_audit_log() {
+        let mount = json!({"hostPath": "/a", "containerPath": "/b"});
+        let theirs = json!({
+            "featureGates": {"B": false},
+            "kubeadmConfigPatches": ["kind: InitConfiguration"],
+            "nodes": [{"extraMounts": [mount]}, {"role": "control-plane"}, {"role": "worker"}],
+        });
+        let settings =
+            Settings { feature_gates: [("A".into(), true)].into(), kind_config: Some(theirs), ..Settings::default() };
+        let (config, cluster) = generated(21, &settings);
+        assert_eq!(config["featureGates"], json!({"A": true, "B": false}));
+        assert_eq!(config["kubeadmConfigPatches"][2], "kind: InitConfiguration");
+        assert_eq!(config["nodes"][0]["extraMounts"], json!([mount, {"hostPath": "/run/x", "containerPath": SHARED}]));
+        assert_eq!(config["nodes"][2], json!({"role": "worker"}));
+        assert_eq!(cluster["controllerManager"]["extraArgs"]["leader-elect"], "true");
+    }
+
+    #[test]
+    fn a_config_of_the_wrong_shape_is_refused() {
+        for theirs in [json!("text"), json!({"nodes": 3}), json!({"nodes": ["worker"]})] {
+            let settings = Settings { kind_config: Some(theirs), ..Settings::default() };
+            let error = generate(Version { minor: 21, patch: 0 }, &settings, Path::new("/x")).unwrap_err();
+            assert!(error.to_string().contains("kindConfig"));
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The `kind` backend: real nodes, as containers.
+
+mod checks;
+mod choice;
+mod cluster;
+mod config;
+mod nodes;
+mod readiness;
+mod routing;
+mod upgrade;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use tokio::sync::{Mutex, OnceCell};
+
+use self::choice::Image;
+use super::engine::Engine;
+use super::{Cluster, Context, Offer, Provider, Spec};
+use crate::version::{Version, Wanted};
+
+#[derive(Clone)]
+pub struct Kind(Arc<Shared>);
+
+struct Shared {
+    context: Arc<Context>,
+    privileges: OnceCell<Result<(), String>>,
+    choices: Mutex<HashMap<Wanted, Result<Choice, String>>>,
+}
+
+/// What boots a version.
+#[derive(Clone)]
+struct Choice {
+    engine: Arc<Engine>,
+    image: Image,
+    program: PathBuf,
+}
+
+impl Kind {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self(Arc::new(Shared { context, privileges: OnceCell::new(), choices: Mutex::default() }))
+    }
+
+    /// The choice for a version, or why kind is passed over. The answer holds for the whole run.
+    async fn choice(&self, wanted: Wanted) -> Result<Result<Choice, String>> {
+        let mut choices = self.0.choices.lock().await;
+        if let Some(known) = choices.get(&wanted) {
+            return Ok(known.clone());
+        }
+        let choice = self.choose(wanted).await?;
+        if let Ok(chosen) = &choice {
+            choices.insert(chosen.image.version.into(), choice.clone());
+        }
+        choices.insert(wanted, choice.clone());
+        Ok(choice)
+    }
+
+    async fn choose(&self, wanted: Wanted) -> Result<Result<Choice, String>> {
+        let context = &self.0.context;
+        let fit = context.engine().await.and_then(|engine| {
+            checks::inotify(checks::inotify_setting)?;
+            checks::cgroups(wanted.minor, engine.facts.cgroups()).map(|()| engine)
+        });
+        let engine = match fit {
+            Ok(engine) => engine,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let image = match choice::image(context, &engine, wanted).await? {
+            Ok(image) => image,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let program = choice::program(context, &engine, &image).await?;
+        if program.is_ok()
+            && image.is_local
+            && let Err(reason) = self.0.privileges.get_or_init(|| checks::privileges(&engine, &image.name)).await
+        {
+            return Ok(Err(reason.clone()));
+        }
+        Ok(program.map(|program| Choice { engine, image, program }))
+    }
+
+    /// The choice for an offered version, with its image in the engine.
+    async fn obtain(&self, version: Version) -> Result<Choice> {
+        let choice = self.choice(version.into()).await?.map_err(|reason| anyhow!(reason))?;
+        if !choice.image.is_local {
+            choice.engine.obtain(&choice.image.name, &self.0.context.store).await?;
+        }
+        Ok(choice)
+    }
+}
+
+#[async_trait]
+impl Provider for Kind {
+    async fn offer(&self, wanted: Wanted) -> Result<Offer> {
+        Ok(self.choice(wanted).await?.map_or_else(Offer::PassedOver, |choice| Offer::Ready(choice.image.version)))
+    }
+
+    async fn describe(&self, version: Version) -> Result<String> {
+        let Choice { image, program, .. } = self.choice(version.into()).await?.map_err(|reason| anyhow!(reason))?;
+        let state = if image.is_local { "" } else { " (to be pulled)" };
+        Ok(format!("{}{state} with {}", image.name, program.display()))
+    }
+
+    async fn fetch(&self, version: Version) -> Result<()> {
+        self.obtain(version).await.map(drop)
+    }
+
+    async fn boot(&self, spec: &Spec) -> Result<Box<dyn Cluster>> {
+        Ok(Box::new(cluster::KindCluster::boot(self.clone(), spec).await?))
+    }
+
+    async fn sweep(&self, including_ours: bool) -> Vec<String> {
+        self.0.context.sweep_containers(including_ours).await
+    }
+}

@@ -1,0 +1,69 @@
+//! Webhook calls from a kind cluster to programs on this host.
+//!
+//! The API server is given the proxy only when a scenario first asks for a route, so other clusters stay as kind made
+//! them. From then on the proxy hands calls to all other Services back to the node.
+
+use std::process::Stdio;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::FutureExt;
+use tokio::net::TcpStream;
+
+use super::nodes::Nodes;
+use crate::api::{Api, object};
+use crate::cluster::engine::docker;
+use crate::cluster::webhooks::Proxy;
+use crate::host::Child;
+
+/// Answers a CONNECT on standard output, and then joins standard input and output to the target.
+const TUNNEL: &str = r#"
+    if exec 3<>"/dev/tcp/$1/$2"; then
+        printf 'HTTP/1.1 200 OK\r\n\r\n'
+        cat <&0 >&3 &
+        cat <&3 &
+        wait -n
+        kill $(jobs -p)
+    else
+        printf 'HTTP/1.1 502 connection refused by %s\r\nContent-Length: 0\r\n\r\n' "$1:$2"
+    fi
+"#;
+
+pub struct Routing {
+    pub proxy: Proxy,
+    /// What makes a component use the proxy for host names, and for nothing else.
+    pub variables: Vec<(&'static str, String)>,
+}
+
+impl Routing {
+    pub async fn start(nodes: &Nodes, api: Api) -> Result<Self> {
+        let node = nodes.first().to_owned();
+        let address = nodes.engine.host_address(&node).await?;
+        let fallback =
+            move |host, port, caller| hand_back(api.clone(), node.clone(), host, port, caller).map(drop).boxed();
+        let proxy = Proxy::start(address.listen, address.alias, Some(Arc::new(fallback))).await?;
+        let balancer = nodes.first().replace("control-plane", "external-load-balancer");
+        let direct = ["0.0.0.0/0", "::/0", "localhost", &balancer].into_iter().chain(nodes.all().map(String::as_str));
+        let variables = vec![("HTTPS_PROXY", proxy.url()), ("NO_PROXY", direct.collect::<Vec<_>>().join(","))];
+        Ok(Self { proxy, variables })
+    }
+}
+
+/// Connects the caller to where the API server would have gone without a proxy.
+async fn hand_back(api: Api, node: String, mut host: String, port: String, caller: TcpStream) -> Result<()> {
+    if let [name, namespace, "svc"] = host.split('.').collect::<Vec<_>>()[..] {
+        match api.get(&format!("/api/v1/namespaces/{namespace}/services/{name}")).await {
+            Ok(service) => {
+                let spec = &service["spec"];
+                host = spec["externalName"].as_str().unwrap_or(object::text(&spec["clusterIP"])).into();
+            }
+            Err(error) => return Ok(crate::cluster::webhooks::refuse(caller, &format!("502 {error}")).await?),
+        }
+    }
+    let caller = caller.into_std()?;
+    caller.set_nonblocking(false)?;
+    let (input, output) = (std::os::fd::OwnedFd::from(caller.try_clone()?), std::os::fd::OwnedFd::from(caller));
+    let mut command = docker(["exec", "--interactive", &node, "bash", "-c", TUNNEL, "-", &host, &port]);
+    Child::spawn(command.stdin(input).stdout(output).stderr(Stdio::null()))?.wait().await?;
+    Ok(())
+}
