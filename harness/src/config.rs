@@ -66,11 +66,15 @@ struct VersionSettings {
 }
 
 impl Config {
+    pub fn without_file(root: &Path) -> Self {
+        Self { root: root.into(), ..Self::default() }
+    }
+
     /// Reads the named file, or else the nearest one from `start` upwards. With none, every setting has its default.
     pub fn load(named: Option<&Path>, start: &Path) -> Result<Self, InputError> {
         let nearest = || start.ancestors().map(|dir| dir.join(FILE_NAME)).find(|path| path.is_file());
         let Some(path) = named.map(Path::to_owned).or_else(nearest) else {
-            return Ok(Self { root: start.into(), ..Self::default() });
+            return Ok(Self::without_file(start));
         };
         let path = std::path::absolute(&path).unwrap_or(path);
         let file: ConfigFile = yaml::parse_toml(&Source::read(&path, SETTINGS_LIMIT)?)?.read()?;
@@ -90,7 +94,7 @@ impl Config {
         Ok(config)
     }
 
-    fn listed_versions(&self) -> Result<Option<Vec<Wanted>>, InputError> {
+    pub fn listed_versions(&self) -> Result<Option<Vec<Wanted>>, InputError> {
         let expand =
             |node: &Node| node.read::<Range>()?.expand(catalog::newest_minor()).map_err(|cause| node.span.error(cause));
         self.file.kubernetes.as_ref().map(expand).transpose()

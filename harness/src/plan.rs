@@ -15,6 +15,8 @@ const CELL_LIMIT: usize = 100_000;
 pub struct Plan {
     /// Tells plans with other cells apart. It is that of the whole plan also in a shard.
     pub id: String,
+    /// How many scenarios were read.
+    pub scenarios: usize,
     /// By scenario, then axes, then version.
     pub cells: Vec<Cell>,
     pub setup: Option<Arc<Variant>>,
@@ -79,7 +81,7 @@ impl Plan {
         let keys: Vec<_> =
             cells.iter().map(|cell| (&cell.variant.scenario.name, &cell.variant.axes, cell.kubernetes)).collect();
         let id = text::digest(serde_json::json!(keys).to_string(), 16);
-        Ok(Self { id, cells, setup: setup.map(Arc::new) })
+        Ok(Self { id, scenarios: scenarios.len(), cells, setup: setup.map(Arc::new) })
     }
 
     /// Keeps only the cells of one shard.

@@ -3,6 +3,7 @@
 mod discovery;
 pub mod object;
 mod observe;
+pub mod provenance;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

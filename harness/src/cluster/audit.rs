@@ -34,6 +34,15 @@ pub struct Request {
     pub object_ref: Reference,
     /// None until the request has been answered.
     pub response_status: Option<Response>,
+    pub annotations: Annotations,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Annotations {
+    /// `allow` or `forbid`.
+    #[serde(rename = "authorization.k8s.io/decision")]
+    pub decision: String,
 }
 
 #[derive(Debug, Default, Deserialize)]

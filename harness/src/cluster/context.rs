@@ -79,7 +79,12 @@ impl Context {
         self.store.binaries(&self.locate(version.into()).await?.map_err(|reason| anyhow!(reason))?).await
     }
 
+    /// Where a version's kubectl comes from, which a source may have without the servers.
+    pub async fn locate_kubectl(&self, wanted: Wanted) -> Result<Location> {
+        self.store.locate_kubectl(wanted, self.config.bin_dir(wanted).as_deref()).await
+    }
+
     pub async fn kubectl(&self, wanted: Wanted) -> Result<PathBuf> {
-        self.store.kubectl(&self.locate(wanted).await?.map_err(|reason| anyhow!(reason))?).await
+        self.store.kubectl(&self.locate_kubectl(wanted).await?.map_err(|reason| anyhow!(reason))?).await
     }
 }

@@ -6,14 +6,15 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::ledger::Ledger;
 use super::reset::Baseline;
 use super::settle::Settler;
 use super::{Abilities, Access, Cluster, Context, Provider, Spec};
-use crate::api::{Api, ApiError, object};
+use crate::api::{Api, ApiError, Query, object};
 use crate::version::Version;
 use crate::{catalog, host, text};
 
@@ -22,6 +23,7 @@ pub struct Lease {
     pub cluster: Box<dyn Cluster>,
     pub settler: Settler,
     baseline: tokio::sync::Mutex<Option<Baseline>>,
+    ledger: Ledger,
     namespaces: Mutex<HashSet<String>>,
     dir: TempDir,
 }
@@ -36,6 +38,7 @@ impl Lease {
                 cluster,
                 settler,
                 baseline: None.into(),
+                ledger: Ledger::default(),
                 namespaces: Mutex::default(),
                 dir,
             }),
@@ -100,9 +103,19 @@ impl Lease {
         if unused && self.abilities().disposable { name } else { format!("kubematrix-{}", &host::secret()[..6]) }
     }
 
+    /// Announces that an object is about to be written, in `namespace` unless it names its own. On a cluster that is
+    /// not ours, only objects that were announced and new are ever deleted.
+    pub async fn claim(&self, manifest: &Value, namespace: &str) -> Result<(), ApiError> {
+        match self.abilities().disposable {
+            true => Ok(()),
+            false => self.ledger.claim(&self.api(), Query::of(manifest, namespace)).await,
+        }
+    }
+
     /// Makes a namespace and waits until Pods can be made in it.
     pub async fn create_namespace(&self, name: &str) -> Result<()> {
-        let namespace = json!({"metadata": {"name": name}});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        self.claim(&namespace, "").await?;
         self.api().create("/api/v1/namespaces", &namespace).await.context("cannot create a namespace")?;
         self.namespace_ready(name).await
     }
@@ -115,7 +128,7 @@ impl Lease {
         loop {
             sleep(pause).await;
             let account = api.get(&format!("/api/v1/namespaces/{name}/serviceaccounts/default")).await;
-            let has_token = |account: &serde_json::Value| !object::list(&account["secrets"]).is_empty();
+            let has_token = |account: &Value| !object::list(&account["secrets"]).is_empty();
             if account.is_ok_and(|account| has_token(&account) || !behaviour.makes_token_secrets.contains(version))
                 && (!behaviour.publishes_root_ca.contains(version)
                     || !self.abilities().disposable
@@ -138,6 +151,10 @@ impl Lease {
 
     /// Records the state that [`Self::reset`] returns to.
     pub async fn mark_clean(&self) -> Result<()> {
+        if !self.abilities().disposable {
+            self.ledger.mark();
+            return Ok(());
+        }
         for namespace in self.api().list("/api/v1/namespaces").await? {
             if !object::is_being_deleted(&namespace) {
                 self.namespace_ready(object::name(&namespace)).await?;
@@ -149,6 +166,9 @@ impl Lease {
 
     /// Returns the cluster to its clean state and verifies that. After an error it must not be used again.
     pub async fn reset(&self) -> Result<()> {
+        if !self.abilities().disposable {
+            return self.ledger.remove(&self.api(), false).await;
+        }
         ensure!(self.access().version == self.spec.version, "it has been upgraded");
         if let Some(fault) = self.cluster.fault().await {
             anyhow::bail!(fault);
@@ -164,11 +184,18 @@ impl Lease {
         self.settler.refresh_controllers(&*self.cluster).await
     }
 
-    /// The objects that are not as they were in the clean state; all of them if none was recorded.
-    pub async fn changed_objects(&self) -> Result<Vec<serde_json::Value>> {
+    /// The objects that are not as they were in the clean state. On a cluster that is not ours: those that were claimed.
+    pub async fn changed_objects(&self) -> Result<Vec<Value>> {
         match self.baseline.lock().await.as_mut() {
+            _ if !self.abilities().disposable => self.ledger.objects(&self.api()).await,
             Some(baseline) => baseline.changed_objects(&*self.cluster).await,
             None => Baseline::default().changed_objects(&*self.cluster).await,
         }
+    }
+
+    /// Takes the cluster down or, if it is not ours, removes what was made in it.
+    pub async fn release(self) -> Result<()> {
+        let removed = self.ledger.remove(&self.api(), true).await;
+        self.cluster.teardown().await.and(removed)
     }
 }

@@ -7,6 +7,7 @@ pub mod engine;
 mod existing;
 mod kind;
 mod lease;
+mod ledger;
 pub mod plane;
 mod process;
 pub mod reset;

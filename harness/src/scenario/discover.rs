@@ -106,7 +106,8 @@ fn real(path: &Path) -> PathBuf {
 }
 
 /// Those that any filter selects. A filter is a name, a folder or a glob, and must select something.
-pub fn filtered(found: &Found, filters: &[String]) -> Result<Found, InputError> {
+pub fn filtered(config: &Config, filters: &[String]) -> Result<Found, InputError> {
+    let found = all(config)?;
     let mut chosen = if filters.is_empty() { found.clone() } else { Found::new() };
     for filter in filters {
         let (glob, path) =
@@ -118,7 +119,9 @@ pub fn filtered(found: &Found, filters: &[String]) -> Result<Found, InputError> 
             by_name(name) || path.as_ref().is_some_and(|path| file.starts_with(path))
         };
         let selected: Found = found.iter().filter(selects).map(|(name, file)| (name.clone(), file.clone())).collect();
-        if selected.is_empty() {
+        if selected.is_empty() && file_at(Path::new(filter)).is_some() {
+            chosen.extend(one(config, filter)?);
+        } else if selected.is_empty() {
             return Err(InputError::new(format!("no scenario matches `{filter}`")).suggest(filter, found.keys()));
         }
         chosen.extend(selected);

@@ -18,6 +18,7 @@ pub struct Files {
     dir: PathBuf,
     parsed: Mutex<HashMap<PathBuf, Vec<Node>>>,
     checked: Mutex<HashSet<PathBuf>>,
+    found: Mutex<HashSet<PathBuf>>,
 }
 
 /// One file of manifests, or one object that stands in the step.
@@ -40,7 +41,7 @@ fn names_in(dir: &Path) -> Vec<PathBuf> {
 
 impl Files {
     pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.into(), parsed: Mutex::default(), checked: Mutex::default() }
+        Self { dir: dir.into(), parsed: Mutex::default(), checked: Mutex::default(), found: Mutex::default() }
     }
 
     /// A path that must exist: from the scenario's folder, or else from that of the included file that names it.
@@ -48,11 +49,18 @@ impl Files {
         let written = PathBuf::from(node.read::<String>()?);
         let path = self.dir.join(&written);
         let beside = node.span.source.path.parent().map(|dir| dir.join(&written));
-        [path.clone()].into_iter().chain(beside).find(|path| path.exists()).ok_or_else(|| {
+        let found = [path.clone()].into_iter().chain(beside).find(|path| path.exists());
+        self.found.lock().unwrap_or_else(PoisonError::into_inner).extend(found.clone());
+        found.ok_or_else(|| {
             let siblings = names_in(path.parent().unwrap_or(&self.dir));
             let siblings = siblings.iter().map(|name| written.with_file_name(name).display().to_string());
             node.span.error(format!("{} does not exist", shown(&path))).suggest(&written.to_string_lossy(), siblings)
         })
+    }
+
+    /// The scenario's folder, and every path that has been asked for.
+    pub fn in_use(&self) -> Vec<PathBuf> {
+        self.found.lock().unwrap_or_else(PoisonError::into_inner).iter().chain([&self.dir]).cloned().collect()
     }
 
     /// What a value such as that of `apply` names, with each folder replaced by its manifests.

@@ -24,7 +24,7 @@ pub use self::expect::{Expect, KnownFailure};
 pub use self::files::{Files, Manifests};
 pub use self::step::{Action, Step};
 pub use self::survey::Needs;
-pub use self::values::{CommandLine, Seconds, Target, Text};
+pub use self::values::{CommandLine, Seconds, Selector, Target, Text};
 pub use self::variant::{Overrides, Variant};
 pub use self::vars::{Name, Vars};
 pub use self::when::{Situation, When};

@@ -17,7 +17,7 @@ const STEP_LIMIT: usize = 10_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Needs {
-    /// How many steps will run.
+    /// How many steps will run, not counting `finally`.
     pub steps: usize,
     /// Why it needs Pods that really run.
     pub containers: Option<String>,
@@ -185,6 +185,11 @@ impl<'a> Survey<'a> {
                     || !http.http.is_one_of(&["service", "services", "svc", "pod", "pods", "po"])
                 {
                     return Err(InputError::new("`http` takes service/NAME or pod/NAME"));
+                }
+                if http.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization")) {
+                    return Err(InputError::new(
+                        "the API server, which relays the request, does not pass `Authorization` on",
+                    ));
                 }
                 self.needs.containers = why("sends a request to a Pod");
             }

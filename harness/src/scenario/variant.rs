@@ -173,7 +173,9 @@ impl Variant {
     fn walk(&self, situation: Situation) -> Result<Survey<'_>, InputError> {
         let mut survey = Survey::new(self, &self.declared_axes, situation);
         survey.steps(self.scenario.steps())?;
+        let steps = survey.needs.steps;
         survey.steps(self.scenario.finally())?;
+        survey.needs.steps = steps;
         Ok(survey)
     }
 

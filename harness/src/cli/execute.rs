@@ -1,0 +1,196 @@
+//! From a plan to its reports: what `matrix` and `run` share.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Instant;
+
+use anyhow::{Context as _, Result, ensure};
+use tokio::process::Command;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::progress::Progress;
+use super::say;
+use super::session::Session;
+use crate::cluster::Context;
+use crate::diagnostic::shown;
+use crate::host::{self, Child};
+use crate::plan::{Cell, Plan};
+use crate::resolve::Assignment;
+use crate::results::{CellResult, FORMAT_VERSION, Results, Shard};
+use crate::runner::events::{Event, Events};
+use crate::runner::pool::Pool;
+use crate::runner::{self, Job, artifacts};
+use crate::scenario::{Name, Overrides, discover};
+use crate::{report, text};
+
+pub struct Execution {
+    pub options: runner::Options,
+    pub overrides: Overrides,
+    pub shard: Option<Shard>,
+    pub strict: bool,
+    pub show_steps: bool,
+    /// `--only-failed`: the results that this run's are merged into.
+    pub earlier: Option<Results>,
+    pool: Pool,
+    events: UnboundedReceiver<Event>,
+}
+
+impl Execution {
+    pub fn new(session: &Session, out: PathBuf, overrides: Overrides, jobs: Option<usize>, warm: bool) -> Self {
+        let (sender, events) = Events::channel();
+        let options = runner::Options { out, retries: 0, fail_fast: false, keep: false };
+        let pool = session.pool(sender, jobs, warm);
+        Self { options, overrides, shard: None, strict: false, show_steps: false, earlier: None, pool, events }
+    }
+
+    /// Runs the plan, writes the reports and prints the summary.
+    pub async fn run(&mut self, session: &mut Session, plan: &Plan) -> Result<Results> {
+        let started = Instant::now();
+        let mut results = Results {
+            format_version: FORMAT_VERSION,
+            plan_id: plan.id.clone(),
+            shard: self.shard,
+            strict: self.strict,
+            complete: false,
+            started_at: jiff::Timestamp::now(),
+            seconds: 0.0,
+            passed_over: Vec::new(),
+            missing_shards: Vec::new(),
+            cells: plan.cells.iter().map(Cell::unrun).collect(),
+        };
+        // However this run ends, the last one's green reports are gone.
+        self.write(&results)?;
+        for folder in results.cells.iter().map(artifacts::folder) {
+            let _ = std::fs::remove_dir_all(self.options.out.join(folder));
+        }
+        let interrupt = session.interrupt.clone();
+        let prepared = async {
+            let assignments = session.resolver.plan(plan).await;
+            results.passed_over = session.resolver.passed_over();
+            results.passed_over.iter().for_each(|line| session.note(&format!("note: {line}")));
+            let jobs = self.jobs(&session.context, plan, assignments, &mut results.cells);
+            let ready = if jobs.is_empty() { Ok(()) } else { prepare(session).await };
+            (jobs, ready)
+        };
+        match interrupt.run_until_cancelled(prepared).await {
+            Some((jobs, Ok(()))) => results.complete = self.run_jobs(session, plan, &jobs, &mut results.cells).await,
+            Some((jobs, Err(error))) => {
+                jobs.iter().for_each(|job| results.cells[job.cell].message = format!("{error:#}"))
+            }
+            None => {}
+        }
+        results.complete &= self.options.keep || !interrupt.is_cancelled();
+        results.seconds = started.elapsed().as_secs_f64();
+        let results = self.write(&results)?;
+        session.note(&format!("{:>13} {}", "reports in", shown(&self.options.out)));
+        say(&report::console::summary(&results, console::colors_enabled()));
+        Ok(results)
+    }
+
+    pub async fn close(mut self, session: &Session) {
+        self.pool.close().await;
+        while let Ok(event) = self.events.try_recv() {
+            Progress::new(&session.bars, false, 0).show(&event, &[]);
+        }
+    }
+
+    /// Writes the reports, and returns the results that they show.
+    fn write(&self, results: &Results) -> Result<Results> {
+        let mut merged = results.clone();
+        if let Some(earlier) = &self.earlier {
+            let keyed =
+                earlier.cells.iter().chain(&results.cells).map(|cell| ((cell.title(), cell.kubernetes), cell.clone()));
+            merged.cells = keyed.collect::<indexmap::IndexMap<_, _>>().into_values().collect();
+            merged
+                .passed_over
+                .extend(earlier.passed_over.iter().filter(|line| !results.passed_over.contains(line)).cloned());
+            (merged.plan_id, merged.shard) = (earlier.plan_id.clone(), earlier.shard);
+        }
+        report::write(&merged, &self.options.out).map(|()| merged)
+    }
+
+    /// Fills in the results of the cells that will not run, and returns the others.
+    fn jobs(
+        &self,
+        context: &Context,
+        plan: &Plan,
+        assignments: Vec<Assignment>,
+        results: &mut [CellResult],
+    ) -> Vec<Job> {
+        let (known, mut jobs) = (discover::all(&context.config).unwrap_or_default(), Vec::new());
+        for (index, (cell, assignment)) in plan.cells.iter().zip(assignments).enumerate() {
+            results[index] = assignment.as_ref().map_or_else(|obstacle| obstacle.result_of(cell), |_| cell.unrun());
+            let scenario = &cell.variant.scenario;
+            let by_name =
+                context.config.path.is_some() && known.get(&scenario.name).is_some_and(|file| file == scenario.file());
+            let by_path = if scenario.file().ends_with("scenario.yaml") { &scenario.dir } else { scenario.file() };
+            let mut words =
+                vec!["kubematrix".into(), "run".into(), if by_name { scenario.name.clone() } else { shown(by_path) }];
+            let version = assignment.as_ref().map_or(cell.kubernetes, |placement| placement.spec.version.into());
+            let backend = assignment.as_ref().ok().map(|placement| placement.spec.backend);
+            let flags = [
+                ("--k8s", Some(version.to_string())),
+                ("--backend", backend.map(|backend| backend.to_string())),
+                ("--config", context.config.path.as_deref().map(shown)),
+                ("--kubeconfig", context.existing.as_ref().map(|existing| shown(&existing.kubeconfig))),
+                ("--context", context.existing.as_ref().and_then(|existing| existing.context.clone())),
+            ];
+            let others = self
+                .overrides
+                .iter()
+                .map(|(Name(name), value)| (name, value))
+                .filter(|(name, _)| !cell.variant.axes.contains_key(*name));
+            let variables =
+                cell.variant.axes.iter().chain(others).map(|(name, value)| ("--var", Some(format!("{name}={value}"))));
+            words.extend(
+                flags.into_iter().chain(variables).filter_map(|(flag, value)| Some([flag.into(), value?])).flatten(),
+            );
+            results[index].repro = text::shell_line(words);
+            if let Ok(placement) = assignment {
+                let backend = placement.spec.backend;
+                (results[index].backend, results[index].node) =
+                    (Some(backend.name().into()), Some(backend.abilities().node));
+                jobs.push(Job { cell: index, placement, blank: results[index].clone() });
+            }
+        }
+        jobs
+    }
+
+    /// Returns whether every job had its turn.
+    async fn run_jobs(&mut self, session: &Session, plan: &Plan, jobs: &[Job], results: &mut [CellResult]) -> bool {
+        let (mut progress, mut finished) = (Progress::new(&session.bars, self.show_steps, jobs.len()), 0);
+        let mut read = |event: Event| {
+            progress.show(&event, results);
+            if let Event::CellFinished { cell, result, last } = event {
+                results[cell] = *result;
+                finished += usize::from(last);
+            }
+        };
+        let mut running = Box::pin(runner::run(&self.pool, plan, jobs, &self.options, &session.interrupt));
+        loop {
+            tokio::select! {
+                biased;
+                Some(event) = self.events.recv() => read(event),
+                () = &mut running => break,
+            }
+        }
+        while let Ok(event) = self.events.try_recv() {
+            read(event);
+        }
+        finished == jobs.len()
+    }
+}
+
+/// Runs matrix.toml's `prepare`. Its output is progress, so it goes to stderr.
+async fn prepare(session: &Session) -> Result<()> {
+    let config = &session.context.config;
+    for line in &config.file.prepare {
+        session.note(&format!("{:>13} {line}", "preparing"));
+        let mut command = Command::new("bash");
+        command.args(["-euo", "pipefail", "-c", line]).current_dir(&config.root).env("ROOT_DIR", &config.root);
+        let status =
+            Child::spawn(command.stdin(Stdio::null()).stdout(std::io::stderr()))?.wait().await.context("prepare")?;
+        ensure!(status.success(), "`prepare` failed: `{line}` {}", host::describe_exit(status));
+    }
+    Ok(())
+}

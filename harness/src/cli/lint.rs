@@ -1,0 +1,23 @@
+//! `lint`.
+
+use super::select::Cells;
+use super::{ConfigFlag, Ending, say};
+use crate::catalog;
+use crate::results::Exit;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    cells: Cells,
+}
+
+pub fn run(args: &Args, config: &ConfigFlag) -> Ending {
+    let config = config.load()?;
+    let versions = match (&args.cells.k8s, config.listed_versions()?) {
+        (Some(range), _) => range.expand(catalog::newest_minor()).map_err(crate::diagnostic::InputError::new)?,
+        (None, listed) => listed.unwrap_or_default(),
+    };
+    let plan = args.cells.plan_on(&config, &versions)?;
+    say(&format!("no mistakes found in {} scenario{}", plan.scenarios, if plan.scenarios == 1 { "" } else { "s" }));
+    Ok(Exit::Fine)
+}

@@ -1,0 +1,172 @@
+//! The command line: a file per command, over the pieces that they share.
+
+mod clean;
+mod execute;
+mod fetch;
+mod lint;
+mod list;
+mod matrix;
+mod progress;
+mod run;
+mod select;
+pub mod session;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+
+use crate::config::Config;
+use crate::diagnostic::InputError;
+use crate::host::watchdog;
+use crate::results::Exit;
+use crate::scenario::schema;
+
+/// Runs declarative scenarios on a real cluster of each Kubernetes version, and reports what differs.
+#[derive(Parser)]
+#[command(name = "kubematrix", version, after_help = EXIT_CODES)]
+struct Cli {
+    /// The matrix.toml to use [default: the nearest one upwards]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 fine, 1 a cell failed, 2 bad input, 3 the harness could not do its job, 130 or 143 interrupted.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run every scenario on every version
+    Matrix(matrix::Args),
+    /// Run one scenario, showing its steps as they happen
+    Run(run::Args),
+    /// Show the cells that `matrix` would run
+    List(list::Args),
+    /// Check scenarios and matrix.toml without a cluster
+    Lint(lint::Args),
+    /// Download all that the matrix needs, so that it can run offline
+    Fetch(fetch::Args),
+    /// Remove what killed runs have left behind
+    Clean,
+    /// Print the JSON Schema of scenario.yaml or matrix.toml
+    Schema {
+        #[arg(default_value = "scenario")]
+        of: Document,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    #[command(name = watchdog::SUBCOMMAND, hide = true)]
+    Watchdog { workdir: PathBuf },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Document {
+    Scenario,
+    Matrix,
+}
+
+/// Why a command ended early.
+pub enum Error {
+    Input(Vec<InputError>),
+    Broken(anyhow::Error),
+    /// With the exit code for the signal.
+    Interrupted(u8),
+}
+
+pub type Ending = Result<Exit, Error>;
+
+impl From<InputError> for Error {
+    fn from(error: InputError) -> Self {
+        Self::Input(vec![error])
+    }
+}
+
+impl From<Vec<InputError>> for Error {
+    fn from(errors: Vec<InputError>) -> Self {
+        Self::Input(errors)
+    }
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        error.downcast::<InputError>().map_or_else(Self::Broken, Self::from)
+    }
+}
+
+impl Error {
+    /// Prints the error and returns its exit code.
+    fn report(self) -> u8 {
+        match self {
+            Self::Input(errors) => {
+                errors.iter().for_each(|error| complain(&error.render(console::colors_enabled_stderr())));
+                Exit::BadInput as u8
+            }
+            Self::Broken(error) => {
+                complain(&format!("error: {error:#}"));
+                Exit::Broken as u8
+            }
+            Self::Interrupted(code) => code,
+        }
+    }
+}
+
+/// Prints a result. A reader that has gone, as `head` does, is no reason to stop cleaning up.
+pub fn say(text: &str) {
+    let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
+}
+
+pub fn complain(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", text.trim_end());
+}
+
+/// `--config`, which a command loads when and if it needs to.
+pub struct ConfigFlag(Option<PathBuf>);
+
+impl ConfigFlag {
+    pub fn load(&self) -> Result<Config, InputError> {
+        let here =
+            std::env::current_dir().map_err(|error| InputError::new(format!("no working directory: {error}")))?;
+        Config::load(self.0.as_deref(), &here)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { config, command } = Cli::parse();
+    if let Command::Watchdog { workdir } = &command {
+        watchdog::watch(workdir);
+        return ExitCode::SUCCESS;
+    }
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| Error::Broken(error.into()));
+    let ending = runtime.and_then(|runtime| {
+        let ending = runtime.block_on(Box::pin(dispatch(command, &ConfigFlag(config))));
+        // An interrupt must not wait for an archive that is being unpacked.
+        runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+        ending
+    });
+    ending.map_or_else(Error::report, |exit| exit as u8).into()
+}
+
+async fn dispatch(command: Command, config: &ConfigFlag) -> Ending {
+    match command {
+        Command::Matrix(args) => matrix::run(args, config).await,
+        Command::Run(args) => run::run(args, config).await,
+        Command::List(args) => list::run(&args, config),
+        Command::Lint(args) => lint::run(&args, config),
+        Command::Fetch(args) => fetch::run(args, config).await,
+        Command::Clean => clean::run().await,
+        Command::Schema { of } => {
+            say(&format!("{:#}", if matches!(of, Document::Matrix) { schema::matrix() } else { schema::scenario() }));
+            Ok(Exit::Fine)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "kubematrix", &mut script);
+            say(&String::from_utf8_lossy(&script));
+            Ok(Exit::Fine)
+        }
+        Command::Watchdog { .. } => Ok(Exit::Fine),
+    }
+}

@@ -1,0 +1,81 @@
+//! The live display on stderr.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use console::{StyledObject, style};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::{complain, say};
+use crate::results::{CellResult, Status, StepResult};
+use crate::runner::events::Event;
+
+pub struct Progress {
+    bars: MultiProgress,
+    /// Whether each step gets a line.
+    show_steps: bool,
+    running: HashMap<usize, ProgressBar>,
+    finished: usize,
+    total: usize,
+}
+
+fn coloured(status: Status) -> StyledObject<String> {
+    let word = style(format!("{status:>13}")).for_stderr();
+    match status {
+        Status::Passed => word.green(),
+        Status::Failed | Status::Error => word.red().bold(),
+        Status::Flaky | Status::KnownFailure | Status::Unavailable => word.yellow(),
+        Status::Skipped => word.dim(),
+    }
+}
+
+impl Progress {
+    pub fn new(bars: &MultiProgress, show_steps: bool, total: usize) -> Self {
+        Self { bars: bars.clone(), show_steps, running: HashMap::new(), finished: 0, total }
+    }
+
+    fn line(&self, text: &str) {
+        self.bars.suspend(|| complain(text));
+    }
+
+    /// `cells` are the results so far, by their index in the plan.
+    pub fn show(&mut self, event: &Event, cells: &[CellResult]) {
+        let title = |cell: usize| format!("{} on {}", cells[cell].title(), cells[cell].kubernetes);
+        match event {
+            Event::Notice(text) => self.line(&format!("note: {text}")),
+            Event::Holding(text) => self.bars.suspend(|| say(text)),
+            Event::Booting(spec) => self.line(&format!("{:>13} {} on {}", "booting", spec.version, spec.backend)),
+            Event::CellStarted(cell) => {
+                if self.show_steps {
+                    self.line(&format!("{:>13} {}", "running", title(*cell)));
+                }
+                let look =
+                    ProgressStyle::with_template("{elapsed:>13} {prefix}: {wide_msg}").expect("the template is valid");
+                let bar = self.bars.add(ProgressBar::new_spinner().with_style(look).with_prefix(title(*cell)));
+                if !bar.is_hidden() {
+                    bar.enable_steady_tick(Duration::from_millis(500));
+                }
+                self.running.insert(*cell, bar);
+            }
+            Event::StepStarted(cell, name) => {
+                self.running.get(cell).into_iter().for_each(|bar| bar.set_message(name.clone()))
+            }
+            Event::StepFinished(_, step) if self.show_steps => self.step(step),
+            Event::StepFinished(..) => {}
+            Event::CellFinished { cell, result, last } => {
+                self.running.remove(cell).inspect(|bar| bar.finish_and_clear());
+                self.finished += usize::from(*last);
+                let place = if *last { format!("{}/{}", self.finished, self.total) } else { "trying again".into() };
+                self.line(&format!("{} {} ({:.1}s, {place})", coloured(result.status), title(*cell), result.seconds));
+            }
+        }
+    }
+
+    fn step(&self, step: &StepResult) {
+        self.line(&format!("{}   {} ({:.1}s)", coloured(step.status), step.name, step.seconds));
+        let warnings = step.warnings.iter().map(|warning| format!("warning: {warning}"));
+        for detail in warnings.chain(step.message.lines().chain(step.diff.lines()).map(str::to_owned)) {
+            self.line(&format!("{:18}{}", "", strip_ansi_escapes::strip_str(detail)));
+        }
+    }
+}

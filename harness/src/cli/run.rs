@@ -1,0 +1,126 @@
+//! `run`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use walkdir::WalkDir;
+
+use super::execute::Execution;
+use super::select::{Clusters, Variables};
+use super::session::Session;
+use super::{ConfigFlag, Ending, Error};
+use crate::cluster::Backend;
+use crate::config::Config;
+use crate::diagnostic::InputError;
+use crate::plan::{Plan, Selection};
+use crate::scenario::discover;
+use crate::version::{Range, Wanted};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A scenario's name, or the path of its folder or file
+    scenario: String,
+    /// The version, such as 1.21 or 1.17.5 [default with --kubeconfig: that cluster's]
+    #[arg(long, value_name = "VERSION", required_unless_present = "kubeconfig")]
+    k8s: Option<Range>,
+    #[command(flatten)]
+    clusters: Clusters,
+    #[command(flatten)]
+    variables: Variables,
+    /// Leave the cluster and the scenario's objects up until Ctrl-C, and print the KUBECONFIG
+    #[arg(long, conflicts_with = "watch")]
+    keep: bool,
+    /// Run again on the warm cluster whenever one of the scenario's files is saved
+    #[arg(long)]
+    watch: bool,
+    /// The folder for the reports
+    #[arg(long, value_name = "DIR", default_value = "reports")]
+    out: PathBuf,
+}
+
+impl Args {
+    /// A scenario that is named by its path takes the matrix.toml above it.
+    fn config(&self, flag: &ConfigFlag) -> Result<Config, InputError> {
+        let file = discover::file_at(Path::new(&self.scenario)).filter(|_| flag.0.is_none());
+        match file.as_deref().and_then(Path::parent).map(|dir| Config::load(None, dir)).transpose()? {
+            Some(config) if config.path.is_some() => Ok(config),
+            Some(_) => Ok(Config::without_file(&std::env::current_dir().unwrap_or_default())),
+            None => flag.load(),
+        }
+    }
+
+    fn plan(&self, config: &Config, versions: &[Wanted]) -> Result<Plan, Error> {
+        let (scenarios, overrides) = (discover::one(config, &self.scenario)?, self.variables.overrides());
+        let plan = Plan::new(config, &Selection { scenarios: &scenarios, tags: &[], versions, overrides: &overrides })?;
+        if self.keep && plan.cells.len() > 1 {
+            let error = InputError::new(format!("--keep needs one cell, and this is {}", plan.cells.len()));
+            return Err(error.help("name one version, and one value of each axis with --var").into());
+        }
+        Ok(plan)
+    }
+}
+
+pub async fn run(args: Args, flag: &ConfigFlag) -> Ending {
+    let config = args.config(flag)?;
+    let named = args.k8s.as_ref().map(|range| config.versions(Some(range))).transpose()?;
+    args.plan(&config, named.as_deref().unwrap_or_default())?;
+    let mut session = Session::open(config, &args.clusters)?;
+    session.sweep().await;
+    let mut execution = Execution::new(&session, args.out.clone(), args.variables.overrides(), Some(1), args.watch);
+    (execution.options.keep, execution.show_steps) = (args.keep, true);
+    let ending = repeat(&args, named, &mut session, &mut execution).await;
+    execution.close(&session).await;
+    session.close(ending).await
+}
+
+async fn repeat(args: &Args, named: Option<Vec<Wanted>>, session: &mut Session, execution: &mut Execution) -> Ending {
+    let versions = match (named, session.resolver.providers().get(&Backend::Existing)) {
+        (None, Some(existing)) => session
+            .unless_interrupted(existing.only_version())
+            .await??
+            .iter()
+            .map(|version| Wanted::minor(version.minor))
+            .collect(),
+        (named, _) => named.unwrap_or_default(),
+    };
+    let mut watched = Vec::new();
+    loop {
+        let plan = args.plan(&session.context.config, &versions);
+        if let Some(cell) = plan.as_ref().ok().and_then(|plan| plan.cells.first()) {
+            watched = cell.variant.scenario.files.in_use();
+        }
+        let before = args.watch.then(|| saved_at(&watched, &args.out));
+        match plan {
+            Ok(plan) => {
+                let results = execution.run(session, &plan).await?;
+                // With --keep, Ctrl-C is the way to end, so the verdict stands.
+                let judged = args.keep && results.cells.iter().all(|cell| cell.status.ran());
+                if session.interrupt.is_cancelled() && !judged {
+                    return Err(session.interrupted());
+                } else if !args.watch {
+                    return Ok(results.exit());
+                }
+            }
+            Err(error) if args.watch => drop(error.report()),
+            Err(error) => return Err(error),
+        }
+        session.note("waiting for a change; Ctrl-C ends");
+        while before.as_ref() == Some(&saved_at(&watched, &args.out)) {
+            session.unless_interrupted(tokio::time::sleep(Duration::from_millis(50))).await?;
+        }
+    }
+}
+
+/// When each file was last saved, less the reports and editors' own files.
+fn saved_at(paths: &[PathBuf], out: &Path) -> BTreeMap<PathBuf, SystemTime> {
+    let out = std::path::absolute(out).unwrap_or_default();
+    let counts = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0
+            || !(name.starts_with(['.', '#']) || name.ends_with('~') || name == "target" || entry.path() == out)
+    };
+    let entries = paths.iter().flat_map(|path| WalkDir::new(path).into_iter().filter_entry(counts).flatten());
+    let files = entries.filter(|entry| !entry.file_type().is_dir());
+    files.filter_map(|entry| Some((entry.path().to_owned(), entry.path().metadata().ok()?.modified().ok()?))).collect()
+}

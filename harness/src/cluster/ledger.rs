@@ -1,0 +1,88 @@
+//! What scenarios have made in someone else's cluster, which is all that may be deleted there.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::api::{Api, ApiError, Query, object};
+
+const LIMIT: Duration = Duration::from_secs(120);
+/// After this long, finalizers are taken to wait for an operator that ended with its scenario.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Default)]
+pub struct Ledger(Mutex<Entries>);
+
+#[derive(Default)]
+struct Entries {
+    made: Vec<Query>,
+    /// How many of them `setup` made.
+    lasting: usize,
+}
+
+/// The objects that a query selects, with their paths.
+async fn present(api: &Api, query: &Query) -> Result<Vec<(String, Value)>, ApiError> {
+    match api.select(query).await {
+        Ok((resource, objects)) => Ok(objects.into_iter().map(|object| (resource.path_of(&object), object)).collect()),
+        Err(ApiError::NotServed(_)) => Ok(Vec::new()),
+        Err(error) => Err(error),
+    }
+}
+
+impl Ledger {
+    fn entries(&self) -> MutexGuard<'_, Entries> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Notes an object that is about to be written, unless it is there already.
+    pub async fn claim(&self, api: &Api, query: Query) -> Result<(), ApiError> {
+        if !query.name.is_empty() && present(api, &query).await?.is_empty() {
+            self.entries().made.push(query);
+        }
+        Ok(())
+    }
+
+    /// Keeps what has been made so far until [`Self::remove`] is told to take everything.
+    pub fn mark(&self) {
+        let entries = &mut *self.entries();
+        entries.lasting = entries.made.len();
+    }
+
+    pub async fn objects(&self, api: &Api) -> Result<Vec<Value>> {
+        let (made, mut objects) = (self.entries().made.clone(), Vec::new());
+        for query in &made {
+            objects.extend(present(api, query).await?.into_iter().map(|(_, object)| object));
+        }
+        Ok(objects)
+    }
+
+    /// Deletes the newest first, and waits until they are gone.
+    pub async fn remove(&self, api: &Api, everything: bool) -> Result<()> {
+        let keep = if everything { 0 } else { self.entries().lasting };
+        let (doomed, started) = (self.entries().made[keep..].to_vec(), Instant::now());
+        loop {
+            let mut left = Vec::new();
+            for query in doomed.iter().rev() {
+                let found = present(api, query).await.inspect_err(|error| left.push(format!("{query} ({error})")));
+                for (path, object) in found.unwrap_or_default() {
+                    let holds_others = ["Namespace", "CustomResourceDefinition"].contains(&object::kind(&object));
+                    if !object::is_being_deleted(&object) {
+                        let _ = api.delete(&path, json!({"preconditions": {"uid": object::uid(&object)}})).await;
+                    } else if started.elapsed() > PATIENCE && !holds_others {
+                        let _ = api.merge(&path, &json!({"metadata": {"finalizers": null}})).await;
+                    }
+                    left.push(object::title(&object));
+                }
+            }
+            if left.is_empty() {
+                self.entries().made.truncate(keep);
+                return Ok(());
+            }
+            ensure!(started.elapsed() < LIMIT, "these could not be deleted: {}", left.join(", "));
+            sleep(Duration::from_millis(500)).await;
+        }
+    }
+}

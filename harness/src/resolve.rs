@@ -1,0 +1,222 @@
+//! Decides, before anything boots, which patch, backend and upgrade hops each cell gets, or why it cannot run.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::cluster::{self, Backend, Context, Offer, Provider, Spec};
+use crate::diagnostic::InputError;
+use crate::plan::{Cell, Plan};
+use crate::results::{CellResult, NodeKind, Reason, Status};
+use crate::scenario::{Needs, Situation};
+use crate::version::{Version, Wanted};
+
+/// Where and with what a cell runs.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub spec: Spec,
+    pub needs: Needs,
+    pub hops: HashMap<Wanted, Version>,
+    /// The cluster to ask what each version that `checkApis` names serves.
+    pub consulted: HashMap<Wanted, Spec>,
+}
+
+/// Why a cell does not run.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub message: String,
+    /// The version that is missing, if it is not the cell's own, is optional.
+    pub optional: bool,
+    pub backend: Option<Backend>,
+}
+
+pub type Assignment = Result<Placement, Obstacle>;
+
+/// Asks the backends, and remembers their answers.
+pub struct Resolver {
+    context: Arc<Context>,
+    /// `--backend`.
+    chosen: Option<Backend>,
+    providers: BTreeMap<Backend, Arc<dyn Provider>>,
+    offers: HashMap<(Backend, Wanted), Result<Offer, String>>,
+    passed_over: BTreeMap<(Backend, String), BTreeSet<Wanted>>,
+}
+
+impl Obstacle {
+    fn new(status: Status, reason: Reason, message: String) -> Self {
+        Self { status, reason: Some(reason), message, optional: false, backend: None }
+    }
+
+    fn error(message: String) -> Self {
+        Self { reason: None, ..Self::new(Status::Error, Reason::Version, message) }
+    }
+
+    pub fn result_of(&self, cell: &Cell) -> CellResult {
+        CellResult {
+            status: self.status,
+            reason: self.reason,
+            message: self.message.clone(),
+            optional: cell.optional || self.optional,
+            backend: self.backend.map(|backend| backend.name().into()),
+            node: self.backend.map(|backend| backend.abilities().node),
+            ..cell.unrun()
+        }
+    }
+}
+
+impl From<InputError> for Obstacle {
+    fn from(error: InputError) -> Self {
+        Self::error(error.to_string())
+    }
+}
+
+impl Resolver {
+    pub fn new(context: &Arc<Context>, chosen: Option<Backend>) -> Self {
+        let providers =
+            Backend::ALL.into_iter().filter_map(|backend| Some((backend, cluster::provider(backend, context)?)));
+        Self {
+            context: context.clone(),
+            chosen,
+            providers: providers.collect(),
+            offers: HashMap::new(),
+            passed_over: BTreeMap::new(),
+        }
+    }
+
+    pub fn providers(&self) -> &BTreeMap<Backend, Arc<dyn Provider>> {
+        &self.providers
+    }
+
+    pub async fn offer(&mut self, backend: Backend, wanted: Wanted) -> Result<Offer, String> {
+        if !self.offers.contains_key(&(backend, wanted)) {
+            let offer = match self.providers.get(&backend) {
+                Some(provider) => provider.offer(wanted).await.map_err(|error| format!("{error:#}")),
+                None => Ok(Offer::PassedOver("it is not part of this build".into())),
+            };
+            self.offers.insert((backend, wanted), offer);
+        }
+        self.offers[&(backend, wanted)].clone()
+    }
+
+    /// One line for each cause of passing a backend over.
+    pub fn passed_over(&self) -> Vec<String> {
+        let line = |((backend, why), versions): (&(Backend, String), &BTreeSet<Wanted>)| {
+            let versions: Vec<String> = versions.iter().map(Wanted::to_string).collect();
+            format!("{backend} was passed over for {}: {why}", versions.join(", "))
+        };
+        self.passed_over.iter().map(line).collect()
+    }
+
+    pub async fn plan(&mut self, plan: &Plan) -> Vec<Assignment> {
+        let mut assignments = Vec::new();
+        for cell in &plan.cells {
+            assignments.push(self.cell(plan, cell).await);
+        }
+        assignments
+    }
+
+    /// The first backend that can run the cell, or the most telling reason why none can.
+    async fn cell(&mut self, plan: &Plan, cell: &Cell) -> Assignment {
+        if !cell.may_apply() {
+            return Err(not_for_this_version(cell));
+        }
+        let backends =
+            self.chosen.map_or_else(|| self.context.config.backends(cell.kubernetes).to_vec(), |chosen| vec![chosen]);
+        let mut obstacles = Vec::new();
+        for &backend in &backends {
+            match self.cell_on(plan, cell, backend, backends.len() > 1).await {
+                Err(obstacle) if obstacle.reason.is_some_and(|reason| reason != Reason::NotApplicable) => {
+                    obstacles.push(obstacle)
+                }
+                decided => return decided,
+            }
+        }
+        let first = |reason: Reason| obstacles.iter().find(|obstacle| obstacle.reason == Some(reason)).cloned();
+        let telling = [Reason::Hop, Reason::NeedsContainers, Reason::Backend].into_iter().find_map(first);
+        let last = || obstacles.last().cloned().unwrap_or_else(|| Obstacle::error("no backend is allowed".into()));
+        Err(telling.unwrap_or_else(last))
+    }
+
+    /// The patch that a backend has of a version.
+    pub async fn version(&mut self, backend: Backend, wanted: Wanted, reason: Reason) -> Result<Version, Obstacle> {
+        let why = match self.offer(backend, wanted).await.map_err(Obstacle::error)? {
+            Offer::Ready(version) => return Ok(version),
+            Offer::PassedOver(why) => format!("{backend} cannot be used: {why}"),
+            Offer::Unavailable(why) => why,
+        };
+        Err(self.missing(wanted, reason, why))
+    }
+
+    fn missing(&self, wanted: Wanted, reason: Reason, why: String) -> Obstacle {
+        let message = if reason == Reason::Hop { format!("it needs {wanted} too: {why}") } else { why };
+        Obstacle {
+            optional: self.context.config.is_optional(wanted),
+            ..Obstacle::new(Status::Unavailable, reason, message)
+        }
+    }
+
+    async fn cell_on(&mut self, plan: &Plan, cell: &Cell, backend: Backend, has_rivals: bool) -> Assignment {
+        if let Ok(Offer::PassedOver(why)) = self.offer(backend, cell.kubernetes).await
+            && has_rivals
+        {
+            self.passed_over.entry((backend, why)).or_default().insert(cell.kubernetes);
+        }
+        let (variant, version) = (&cell.variant, self.version(backend, cell.kubernetes, Reason::Version).await?);
+        if variant.kubernetes.as_ref().is_some_and(|range| !range.contains(version)) {
+            return Err(not_for_this_version(cell));
+        }
+        let situation = Situation { kubernetes: Some(version.into()), backend: Some(backend) };
+        let mut needs = variant.needs(situation)?;
+        if let Some(setup) = plan.setup.as_ref().filter(|_| variant.setup) {
+            let also = setup.needs(situation)?;
+            needs.containers = needs.containers.or(also.containers);
+            needs.kubectls.extend(also.kubectls);
+            needs.helm |= also.helm;
+        }
+        let skip = |reason, message| {
+            Err(Obstacle { backend: Some(backend), ..Obstacle::new(Status::Skipped, reason, message) })
+        };
+        match (&needs, backend.abilities()) {
+            (Needs { steps: 0, .. }, _) => return skip(Reason::NotApplicable, "none of its steps applies here".into()),
+            (Needs { containers: Some(why), .. }, can) if can.node == NodeKind::Simulated => {
+                return skip(Reason::NeedsContainers, format!("it needs containers, and the node is simulated: {why}"));
+            }
+            (Needs { disposable: Some(why), .. }, can) if !can.disposable => {
+                return skip(Reason::Backend, format!("an existing cluster is left as it is, and {why}"));
+            }
+            _ => {}
+        }
+        let (mut hops, mut consulted) = (HashMap::new(), HashMap::new());
+        for &hop in &needs.hops {
+            hops.insert(hop, self.version(backend, hop, Reason::Hop).await?);
+        }
+        for &target in &needs.consulted {
+            // The cheapest server to ask is a process.
+            let asked = if matches!(self.offer(Backend::Process, target).await, Ok(Offer::Ready(_)))
+                || backend == Backend::Existing
+            {
+                Backend::Process
+            } else {
+                backend
+            };
+            consulted.insert(target, Spec::plain(asked, self.version(asked, target, Reason::Hop).await?));
+        }
+        for &kubectl in &needs.kubectls {
+            let found =
+                self.context.locate_kubectl(kubectl).await.map_err(|error| Obstacle::error(format!("{error:#}")))?;
+            found.map_err(|why| self.missing(kubectl, Reason::Hop, why))?;
+        }
+        let simulate_jobs = variant.simulate_jobs && backend.abilities().node == NodeKind::Simulated;
+        let spec =
+            Spec { backend, version, settings: variant.settings(situation)?, simulate_jobs, setup: variant.setup };
+        Ok(Placement { spec, needs, hops, consulted })
+    }
+}
+
+fn not_for_this_version(cell: &Cell) -> Obstacle {
+    let range = cell.variant.kubernetes.as_ref().map(ToString::to_string).unwrap_or_default();
+    Obstacle::new(Status::Skipped, Reason::NotApplicable, format!("the scenario is for {range}"))
+}

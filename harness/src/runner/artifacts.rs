@@ -1,0 +1,91 @@
+//! What is kept of a cell that did not pass.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::api::{Query, Subject, object};
+use crate::results::CellResult;
+use crate::step::Cell;
+use crate::{host, redact, text};
+
+const LOG_LIMIT: u64 = 4 << 20;
+
+/// The cell's folder below the output folder. No two cells share one.
+pub fn folder(cell: &CellResult) -> String {
+    let title = cell.title();
+    let name = text::file_name(&title);
+    let suffix = if name == title { String::new() } else { format!("-{}", text::digest(&title, 6)) };
+    format!("artifacts/{}{suffix}/{}", name.trim_end_matches('_'), cell.kubernetes)
+}
+
+pub async fn write(cell: &Cell<'_>, into: &Path) -> Result<()> {
+    let objects =
+        tokio::time::timeout(Duration::from_secs(20), objects(cell)).await.context("the cluster does not answer");
+    let objects = objects.and_then(|objects| objects);
+    let listed = objects.as_deref().unwrap_or_default();
+    listed.iter().for_each(|object| cell.secrets.learn_object(object));
+    let save = |name: &Path, content: &str| {
+        let path = into.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(into))?;
+        fs::write(&path, cell.secrets.redact(content)).with_context(|| format!("cannot write {}", path.display()))
+    };
+    let (events, others): (Vec<&Value>, Vec<&Value>) = listed.iter().partition(|each| object::kind(each) == "Event");
+    save("objects.yaml".as_ref(), &as_yaml(cell, &others)?)?;
+    save("events.yaml".as_ref(), &as_yaml(cell, &events)?)?;
+    for (name, log) in cell.pod_logs(listed).await {
+        save(format!("pods/{}.log", text::file_name(&name)).as_ref(), &log)?;
+    }
+    for name in cell.programs.names() {
+        save(
+            format!("programs/{}.log", text::file_name(name)).as_ref(),
+            &cell.programs.log(name).unwrap_or_default().0,
+        )?;
+    }
+    let exported = tempfile::tempdir_in(cell.shell.dir())?;
+    cell.lease.cluster.export_logs(exported.path()).await?;
+    for entry in WalkDir::new(exported.path()).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+        let name = Path::new("cluster").join(entry.path().strip_prefix(exported.path())?);
+        save(&name, &host::tail_of_file(entry.path(), LOG_LIMIT))?;
+    }
+    // A cluster that has died has no objects to give, and its logs say why.
+    if cell.lease.cluster.fault().await.is_some() { Ok(()) } else { objects.map(drop) }
+}
+
+async fn objects(cell: &Cell<'_>) -> Result<Vec<Value>> {
+    let mut objects = cell.lease.changed_objects().await?;
+    if !cell.lease.abilities().disposable {
+        for kind in ["Pod", "Event"] {
+            let subject = Subject::Kind { api_version: "v1".into(), kind: kind.into() };
+            let query =
+                Query { subject, namespace: cell.namespace.clone(), name: String::new(), selector: String::new() };
+            objects.extend(cell.lease.api().select(&query).await?.1);
+        }
+    }
+    Ok(objects)
+}
+
+fn as_yaml(cell: &Cell<'_>, objects: &[&Value]) -> Result<String> {
+    let mut all = String::new();
+    for object in objects {
+        let mut object = Value::clone(object);
+        redact::mask(&mut object);
+        // Before YAML's quoting and folding can disguise a secret that was copied into another object.
+        redact_texts(cell, &mut object);
+        all += &format!("---\n{}", serde_yaml::to_string(&object)?);
+    }
+    Ok(all)
+}
+
+fn redact_texts(cell: &Cell<'_>, value: &mut Value) {
+    match value {
+        Value::String(text) => *text = cell.secrets.redact(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact_texts(cell, item)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| redact_texts(cell, field)),
+        _ => {}
+    }
+}

@@ -1,0 +1,179 @@
+//! Runs the cells of a plan on a pool of clusters, and tells of it through events.
+
+pub mod artifacts;
+mod attempt;
+pub mod discoveries;
+pub mod events;
+pub mod pool;
+mod script;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use tokio::sync::OwnedMutexGuard;
+use tokio_util::sync::CancellationToken;
+
+use self::discoveries::Discoveries;
+use self::events::Event;
+use self::pool::{Demand, Done, Pool, Workload};
+use self::script::{Scope, Script};
+use crate::cluster::{Backend, Context, Lease, Provider};
+use crate::plan::Plan;
+use crate::resolve::Placement;
+use crate::results::{CellResult, Exit, Status};
+use crate::scenario::{Isolation, Situation};
+use crate::step::{self, Cell};
+
+/// What an upgrade costs, in steps.
+const HOP_COST: usize = 15;
+
+pub struct Options {
+    pub out: PathBuf,
+    pub retries: u32,
+    pub fail_fast: bool,
+    pub keep: bool,
+}
+
+/// A cell that can run.
+pub struct Job {
+    /// Its index in the plan.
+    pub cell: usize,
+    pub placement: Placement,
+    /// Its result before it has run.
+    pub blank: CellResult,
+}
+
+struct Scenarios<'a> {
+    pool: &'a Pool,
+    plan: &'a Plan,
+    jobs: &'a [Job],
+    options: &'a Options,
+    interrupt: &'a CancellationToken,
+    discoveries: Discoveries,
+    ports: Ports,
+    /// The result so far of each job that is being retried.
+    retried: Mutex<HashMap<usize, CellResult>>,
+}
+
+/// Runs the jobs. `interrupt` ends the steps that are running; the pool's `stop` keeps more from starting.
+pub async fn run(pool: &Pool, plan: &Plan, jobs: &[Job], options: &Options, interrupt: &CancellationToken) {
+    let demand = |Job { cell, placement: Placement { spec, needs, .. }, .. }: &Job| {
+        // An upgrade would hit the neighbours too, and `checkApis` would see their requests.
+        let isolation = match plan.cells[*cell].variant.isolation {
+            Isolation::Namespace if !needs.hops.is_empty() || !needs.consulted.is_empty() => Isolation::Cluster,
+            asked => asked,
+        };
+        Demand {
+            spec: spec.clone(),
+            isolation,
+            consumes: !needs.hops.is_empty(),
+            cost: needs.steps + HOP_COST * needs.hops.len(),
+        }
+    };
+    let demands: Vec<Demand> = jobs.iter().map(demand).collect();
+    let (discoveries, ports, retried) = Default::default();
+    pool.run(&demands, &Scenarios { pool, plan, jobs, options, interrupt, discoveries, ports, retried }).await;
+}
+
+/// Downloads what a cell needs beyond its cluster, so that no step spends its time on that.
+pub async fn fetch(
+    context: &Context,
+    providers: &BTreeMap<Backend, Arc<dyn Provider>>,
+    placement: &Placement,
+) -> Result<()> {
+    for hop in placement.hops.values() {
+        providers[&placement.spec.backend].fetch(*hop).await?;
+    }
+    for kubectl in &placement.needs.kubectls {
+        context.kubectl(*kubectl).await?;
+    }
+    if placement.needs.helm {
+        step::helm::program(&context.store).await?;
+    }
+    Ok(())
+}
+
+#[async_trait]
+impl Workload for Scenarios<'_> {
+    async fn setup(&self, lease: &Lease) -> Result<()> {
+        let Some(setup) = &self.plan.setup else { return Ok(()) };
+        let cell = Cell::new(&self.pool.context, lease, setup, "default")?;
+        let mut script = Script { cell, results: Vec::new(), reporting: None, interrupt: self.interrupt.clone() };
+        let ended = script.steps(setup.scenario.steps(), &Scope::default()).await;
+        let details = script.results.last().map(|step| format!("{}\n{}", step.diff, step.output)).unwrap_or_default();
+        ended.map_err(|stopped| {
+            anyhow!(
+                "`setup` failed: {}",
+                script.cell.secrets.redact(format!("{}\n{}", stopped.message(), details.trim()).trim())
+            )
+        })?;
+        lease.settler.settle(&*lease.cluster).await.map(drop)
+    }
+
+    async fn run(&self, item: usize, lease: Result<&Lease, &str>) -> Done {
+        let Job { cell, placement, blank } = &self.jobs[item];
+        let earlier = self.retried.lock().unwrap_or_else(PoisonError::into_inner).remove(&item);
+        let mut result = CellResult { version: lease.ok().map(|lease| lease.access().version), ..blank.clone() };
+        self.pool.events.send(Event::CellStarted(*cell));
+        let attempted = match lease {
+            Ok(lease) => self.attempt(*cell, placement, lease, &mut result).await.map_err(|error| format!("{error:#}")),
+            Err(why) => Err(why.into()),
+        };
+        if let Err(message) = attempted {
+            (result.status, result.message) = (Status::Error, message);
+        }
+        let spoilt = result.status == Status::Error;
+        result.attempts = 1;
+        if let Some(earlier) = earlier {
+            result.follow(earlier);
+        }
+        // A known failure that passed must not get another chance to fail as declared.
+        let situation =
+            Situation { kubernetes: Some(placement.spec.version.into()), backend: Some(placement.spec.backend) };
+        let declared = self.plan.cells[*cell].variant.known_failure(situation).is_ok_and(|known| known.is_some());
+        let went_wrong = result.exit(false) != Exit::Fine;
+        let again = went_wrong
+            && (spoilt || !declared)
+            && lease.is_ok()
+            && result.attempts <= self.options.retries
+            && !self.pool.stop.is_cancelled();
+        if again {
+            self.retried.lock().unwrap_or_else(PoisonError::into_inner).insert(item, result.clone());
+        } else if went_wrong && self.options.fail_fast {
+            self.pool.stop.cancel();
+        }
+        self.pool.events.send(Event::CellFinished { cell: *cell, result: result.into(), last: !again });
+        Done { again, spoilt }
+    }
+}
+
+impl CellResult {
+    /// Makes this the attempt after `earlier`.
+    fn follow(&mut self, earlier: Self) {
+        self.attempts += earlier.attempts;
+        self.earlier_attempts = [earlier.earlier_attempts, vec![earlier.message]].concat();
+        self.artifacts = self.artifacts.take().or(earlier.artifacts);
+        if self.status == Status::Passed {
+            (self.status, self.message) = (Status::Flaky, format!("passed on attempt {}", self.attempts));
+        }
+    }
+}
+
+/// Lets cells that need the same port of this host take turns.
+#[derive(Default)]
+struct Ports(Mutex<HashMap<u16, Arc<tokio::sync::Mutex<()>>>>);
+
+impl Ports {
+    async fn reserve(&self, ports: &[u16]) -> Vec<OwnedMutexGuard<()>> {
+        let mut held = Vec::new();
+        // Always in the same order, so that two cells never wait for each other.
+        for port in ports.iter().collect::<std::collections::BTreeSet<_>>() {
+            let turn = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(*port).or_default().clone();
+            held.push(turn.lock_owned().await);
+        }
+        held
+    }
+}

@@ -1,0 +1,90 @@
+//! `checkApis`: whether another version still serves every API that the scenario has used.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context as _;
+
+use super::{Cell, Halt, Outcome};
+use crate::api::object::{self, text};
+use crate::api::{AGENT, Api, Discovery, Resource, provenance};
+use crate::cluster::audit::{CONTROL_PLANE_USERS, Request};
+use crate::scenario::verbs::CheckApis;
+
+/// Clients that are part of the cluster and are upgraded with it.
+const CLUSTER_AGENTS: [&str; 10] = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kube-proxy",
+    "kubelet",
+    "kubeadm",
+    "hyperkube",
+    "coredns",
+    "kindnetd",
+    "local-path-provisioner",
+];
+
+pub async fn run(cell: &mut Cell<'_>, check: &CheckApis) -> Result<Outcome, Halt> {
+    let wanted = check.check_apis.from(cell.lease.access().version.minor);
+    let target = cell
+        .consulted
+        .get(&wanted)
+        .with_context(|| format!("{wanted} was not known when the run was planned"))?
+        .clone();
+    let added = added_groups(&cell.api()).await?;
+    let lacks = |api_version: &str, same: &dyn Fn(&Resource) -> bool| {
+        !added.contains(object::group_of(api_version))
+            && !target.resources.iter().any(|each| each.api_version == api_version && same(each))
+    };
+    let mut findings = BTreeSet::new();
+    // The control plane reports on objects through whatever API it has for events.
+    for object in cell.lease.changed_objects().await?.iter().filter(|object| object::kind(object) != "Event") {
+        let same = |resource: &Resource| resource.kind == object::kind(object);
+        for evidence in provenance::unserved(object, |api_version| !lacks(api_version, &same)) {
+            let (title, advice) = (object::title(object), successor(&target, &same));
+            findings
+                .insert(format!("{title} was written as {}, says {}{advice}", evidence.api_version, evidence.source));
+        }
+    }
+    let mut judge = |request: Request| {
+        let (used, agent) = (&request.object_ref, request.user_agent.split(['/', ' ']).next().unwrap_or_default());
+        let api_version = format!("{}/{}", used.api_group, used.api_version).trim_start_matches('/').to_owned();
+        let same = |resource: &Resource| resource.plural == used.resource;
+        let own = agent == AGENT
+            || CLUSTER_AGENTS.contains(&agent)
+            || CONTROL_PLANE_USERS.contains(&request.user.username.as_str());
+        let accepted = request.response_status.is_some_and(|response| response.code < 400);
+        if accepted && !own && !used.resource.is_empty() && lacks(&api_version, &same) {
+            let who =
+                if agent.is_empty() { request.user.username } else { format!("{} ({agent})", request.user.username) };
+            findings.insert(format!("{who} requested {api_version} {}{}", used.resource, successor(&target, &same)));
+        }
+    };
+    let note = match cell.lease.cluster.audit_log() {
+        Some(log) => cell.unchecked.read(&log, &mut judge).map(|()| "")?,
+        None => "\nthis cluster has no audit log, so requests were not checked",
+    };
+    if findings.is_empty() {
+        return Ok(Outcome::said(format!("{wanted} serves every API in use{note}")));
+    }
+    let findings: Vec<String> = findings.into_iter().collect();
+    Ok(Outcome {
+        refusal: Some(format!("{wanted} does not serve APIs that are in use:\n{}{note}", findings.join("\n"))),
+        ..Outcome::default()
+    })
+}
+
+fn successor(target: &Discovery, same: &dyn Fn(&Resource) -> bool) -> String {
+    let found = target.resources.iter().find(|resource| same(resource));
+    found.map_or("; nothing replaces it".into(), |resource| format!("; use {}", resource.api_version))
+}
+
+/// The groups that CRDs and aggregated servers bring, which do not depend on the version.
+async fn added_groups(api: &Api) -> Result<BTreeSet<String>, Halt> {
+    let crds = api.list_metadata(&api.resource_named("customresourcedefinitions").await?.collection("")).await?;
+    let services = api.list(&api.resource_named("apiservices").await?.collection("")).await?;
+    let of_crds = crds.iter().filter_map(|crd| Some(object::name(crd).split_once('.')?.1));
+    let aggregated =
+        services.iter().filter(|each| !each["spec"]["service"].is_null()).map(|each| text(&each["spec"]["group"]));
+    Ok(of_crds.chain(aggregated).map(str::to_owned).collect())
+}

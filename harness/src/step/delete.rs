@@ -1,0 +1,63 @@
+//! `delete`: deletes, and waits until the objects are gone.
+
+use serde_json::{Value, json};
+
+use super::{Call, Cell, Failure, Halt, Outcome, wait};
+use crate::api::{ApiError, Query, object};
+use crate::matcher::condition::Progress;
+use crate::scenario::verbs::Delete;
+
+pub async fn run(cell: &Cell<'_>, call: &Call<'_>, delete: &Delete) -> Result<Outcome, Halt> {
+    let mut queries = Vec::new();
+    if let Some(target) = delete.target(cell.files())? {
+        target.check(&delete.selector).map_err(Failure::new)?;
+        queries.push(target.query(&delete.selector, call.namespace));
+    } else {
+        // Last first: an object goes before its CRD, and before its namespace.
+        for node in cell.files().all_objects(&delete.delete, delete.template.then_some(&cell.vars))?.iter().rev() {
+            let query = Query::of(&node.to_json()?, call.namespace);
+            if query.name.is_empty() {
+                return Err(node.span.error("an object to delete needs `metadata.name`").into());
+            }
+            queries.push(query);
+        }
+    }
+    // All are looked up before any is deleted, since one may take others with it.
+    let mut doomed = Vec::new();
+    for query in queries {
+        let (api, resource, _) = cell.written_by(&query).await?;
+        let objects = cell.api().select(&query).await?.1;
+        if objects.is_empty() {
+            return Err(
+                ApiError::Refused { code: 404, message: format!("{query} not found"), warnings: Vec::new() }.into()
+            );
+        }
+        doomed.push((query, api, resource, objects));
+    }
+    let mut outcome = Outcome::default();
+    for (_, api, resource, objects) in &doomed {
+        for object in objects {
+            let options = json!({"propagationPolicy": format!("{:?}", delete.cascade)});
+            match api.delete(&resource.path_of(object), options).await {
+                Ok(reply) => outcome.note(&reply),
+                Err(error) if error.is(404) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+    for (query, _, resource, objects) in &doomed {
+        // A controller may make another of the same name at once.
+        let progress = |seen: &Value| match objects.iter().any(|deleted| object::uid(deleted) == object::uid(seen)) {
+            true => wait::still_there(seen),
+            false => Progress::Done,
+        };
+        let crd = format!("{}.{}", resource.plural, resource.group());
+        // Once its CRD is gone, which is waited for too, so is the object.
+        let goes_with_crd =
+            doomed.iter().any(|(query, _, other, _)| other.kind == "CustomResourceDefinition" && query.name == crd);
+        if !goes_with_crd {
+            wait::until(cell, call, query, true, progress).await?;
+        }
+    }
+    Ok(outcome)
+}

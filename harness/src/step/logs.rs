@@ -1,0 +1,68 @@
+//! `logs`: what a program or a Pod has printed.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Call, Cell, Failure, Halt, Outcome, pods};
+use crate::api::object;
+use crate::scenario::verbs::Logs;
+use crate::scenario::{Selector, Target};
+
+pub struct Log {
+    pub text: String,
+    /// False if part of it was too long to keep.
+    whole: bool,
+}
+
+/// The log of a `start` step or of a target's Pods, or why there is none yet.
+pub async fn read(
+    cell: &Cell<'_>,
+    of: &str,
+    selector: &Selector,
+    container: Option<&str>,
+    namespace: &str,
+) -> Result<Log, String> {
+    if let Some((text, whole)) = cell.programs.log(of) {
+        return Ok(Log { text, whole });
+    }
+    let (api, query) = (cell.api(), Target::try_from(of.to_owned())?.query(selector, namespace));
+    let mut texts = Vec::new();
+    for pod in pods::behind(&api, &query).await.map_err(|error| error.to_string())? {
+        let before = texts.len();
+        for status in pods::containers(&pod).filter(|status| container.is_none_or(|name| status["name"] == name)) {
+            texts.push(pods::log(&api, &pod, status, None).await.map_err(|error| error.to_string())?);
+        }
+        if texts.len() == before {
+            return Err(format!("{} has not started {}", object::title(&pod), container.unwrap_or("a container")));
+        }
+    }
+    if texts.is_empty() { Err(format!("{query} has no Pod")) } else { Ok(Log { text: texts.concat(), whole: true }) }
+}
+
+pub async fn run(cell: &Cell<'_>, call: &Call<'_>, logs: &Logs) -> Result<Outcome, Halt> {
+    loop {
+        let (state, output) = match read(cell, &logs.logs, &logs.selector, logs.container.as_deref(), call.namespace)
+            .await
+        {
+            Err(why) => (why, String::new()),
+            Ok(Log { text, whole }) => {
+                let fail = |message: String| Err(Failure { output: text.clone(), ..Failure::new(message) }.into());
+                if let Some(unwanted) = logs.lacks.iter().find(|unwanted| unwanted.is_in(&text)) {
+                    let line = text.lines().find(|line| unwanted.is_in(line)).unwrap_or_default();
+                    return fail(format!("the log of {} has {unwanted}: {line}", logs.logs));
+                } else if !whole && !logs.lacks.is_empty() {
+                    return fail(format!("the log of {} is too long to keep, so `lacks` cannot be checked", logs.logs));
+                }
+                match logs.contains.iter().find(|wanted| !wanted.is_in(&text)) {
+                    Some(missing) => (format!("the log of {} does not have {missing}", logs.logs), text),
+                    None => return Ok(Outcome::said(text)),
+                }
+            }
+        };
+        if Instant::now() >= call.deadline {
+            return Err(Failure { output, ..call.timed_out(state) }.into());
+        }
+        sleep(Duration::from_millis(150)).await;
+    }
+}

@@ -1,0 +1,184 @@
+//! What a step came to, and whether that is what `expect` asked for.
+
+use crate::api::{ApiError, Reply};
+use crate::diagnostic::InputError;
+use crate::host::{self, Finished};
+use crate::scenario::{Expect, Text};
+use crate::text;
+
+/// A step that ran to its end, well or badly.
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// What the server or the program said in refusing. This alone can satisfy `expect.error`.
+    pub refusal: Option<String>,
+    /// How a program that failed ended, for the message.
+    pub ending: Option<String>,
+    pub stdout: String,
+    /// All that there is to show.
+    pub output: String,
+    pub warnings: Vec<String>,
+    pub exit_code: Option<i32>,
+    pub status: Option<u16>,
+    pub body: String,
+}
+
+/// The software under test misbehaved.
+#[derive(Clone, Debug, Default)]
+pub struct Failure {
+    pub message: String,
+    pub diff: String,
+    pub output: String,
+    pub timed_out: bool,
+}
+
+/// Why a step has no [`Outcome`] to judge.
+#[derive(Debug)]
+pub enum Halt {
+    /// No `expect` can turn this into a pass.
+    Failed(Failure),
+    /// The harness or the cluster broke.
+    Broken(String),
+    /// It turns out to need Pods that really run.
+    NeedsContainers(String),
+    /// An outcome after all, passed up with `?`.
+    Refused(Box<Outcome>),
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+}
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<anyhow::Error> for Halt {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Broken(format!("{error:#}"))
+    }
+}
+
+impl From<std::io::Error> for Halt {
+    fn from(error: std::io::Error) -> Self {
+        Self::Broken(error.to_string())
+    }
+}
+
+/// Mistakes that show only while a scenario runs come from what its commands printed.
+impl From<InputError> for Halt {
+    fn from(error: InputError) -> Self {
+        Failure::new(error.to_string()).into()
+    }
+}
+
+impl From<ApiError> for Halt {
+    fn from(error: ApiError) -> Self {
+        let (message, status, warnings) = match error {
+            ApiError::Unreachable(_) => return Self::Broken(error.to_string()),
+            ApiError::NotServed(message) => (message, 404, Vec::new()),
+            ApiError::Refused { code, message, warnings } => (message, code, warnings),
+        };
+        Self::Refused(Box::new(Outcome {
+            body: message.clone(),
+            refusal: Some(message),
+            status: Some(status),
+            warnings,
+            ..Outcome::default()
+        }))
+    }
+}
+
+fn is_warning(line: &str) -> Option<&str> {
+    // client-go prints the second form in programs that set no handler of their own, helm among them.
+    let logged = || line.split_once(" warnings.go:")?.1.split_once("] ").map(|(_, text)| text);
+    line.strip_prefix("Warning: ").or_else(logged)
+}
+
+impl Outcome {
+    pub fn said(text: impl Into<String>) -> Self {
+        let text = text.into();
+        Self { stdout: text.clone(), output: text, ..Self::default() }
+    }
+
+    /// The outcome of a command that ended by itself. `complaint` is the stream in which it says why it failed.
+    pub fn of_command(name: &str, finished: &Finished, complaint: &host::Capture) -> Self {
+        let failed = finished.status.filter(|status| !status.success());
+        // A warning that comes with a refusal is not its reason.
+        let reasons =
+            || complaint.text().lines().filter(|line| is_warning(line).is_none()).collect::<Vec<_>>().join("\n");
+        Self {
+            refusal: failed.map(|_| reasons()),
+            ending: failed.map(|status| format!("{name} {}", host::describe_exit(status))),
+            stdout: finished.stdout.text(),
+            output: finished.log.text(),
+            warnings: finished.stderr.text().lines().filter_map(is_warning).take(1000).map(str::to_owned).collect(),
+            exit_code: finished.status.and_then(|status| status.code()),
+            ..Self::default()
+        }
+    }
+
+    /// Adds the answer to one more request.
+    pub fn note(&mut self, reply: &Reply) {
+        self.warnings.extend(reply.warnings());
+        (self.status, self.body) = (Some(reply.code), String::from_utf8_lossy(&reply.body).into());
+    }
+
+    /// Puts what came before this outcome in front of it.
+    pub fn after(mut self, mut earlier: Self) -> Self {
+        earlier.warnings.append(&mut self.warnings);
+        Self {
+            stdout: earlier.stdout + &self.stdout,
+            output: earlier.output + &self.output,
+            warnings: earlier.warnings,
+            ..self
+        }
+    }
+
+    fn described(&self) -> String {
+        let said = self.refusal.as_deref().map(|refusal| text::last_lines(refusal, 20)).filter(|said| !said.is_empty());
+        let parts: Vec<&str> = self.ending.as_deref().into_iter().chain(said).collect();
+        if self.refusal.is_some() { parts.join(": ") } else { "the step succeeded".into() }
+    }
+
+    /// Says how the outcome falls short of the expectation, if it does.
+    pub fn judge(&self, expect: &Expect) -> Result<(), String> {
+        let expected = |what: String| Err(format!("expected {what}, but {}", self.described()));
+        match (&expect.error, &self.refusal) {
+            (Some(wanted), None) => return expected(format!("an error with {wanted}")),
+            (Some(wanted), Some(refusal)) if !wanted.is_in(refusal) => {
+                return Err(format!("expected an error with {wanted}, but got another: {}", self.described()));
+            }
+            (None, Some(_)) if !expect.wants_failure() => return Err(self.described()),
+            _ => {}
+        }
+        if let Some(code) = expect.exit_code.filter(|code| self.exit_code != Some(*code)) {
+            return expected(format!("exit code {code}"));
+        }
+        if let Some(status) = expect.status.filter(|status| self.status != Some(*status)) {
+            return Err(format!(
+                "expected status {status}, but got {}",
+                self.status.map_or("none".into(), |got| got.to_string())
+            ));
+        }
+        let warned = self.warnings.join("\n");
+        if expect.no_warnings && !self.warnings.is_empty() {
+            return Err(format!("expected no warning, but got: {warned}"));
+        }
+        let texts: [(&str, &[Text], &str); 3] = [
+            ("a warning with", &expect.warning, &warned),
+            ("stdout with", &expect.stdout, &self.stdout),
+            ("a body with", &expect.body, &self.body),
+        ];
+        for (what, wanted, seen) in texts {
+            if let Some(missing) = wanted.iter().find(|wanted| !wanted.is_in(seen)) {
+                let seen = if seen.is_empty() { "none" } else { text::last_lines(seen, 20) };
+                return Err(format!("expected {what} {missing}, but got: {seen}"));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! The Pods behind a target.
+
+use serde_json::Value;
+
+use crate::api::object::{self, list, text};
+use crate::api::{Api, ApiError, Query, Subject, segment, with_query};
+
+/// The Pods that a query selects, or those of the workloads and Services that it selects.
+pub async fn behind(api: &Api, query: &Query) -> Result<Vec<Value>, ApiError> {
+    let (resource, objects) = api.select(query).await?;
+    if resource.kind == "Pod" {
+        return Ok(objects);
+    }
+    let mut pods = Vec::new();
+    for selector in objects.iter().map(|object| selector(&object["spec"]["selector"])).filter(|text| !text.is_empty()) {
+        let subject = Subject::Kind { api_version: "v1".into(), kind: "Pod".into() };
+        pods.extend(
+            api.select(&Query { subject, namespace: query.namespace.clone(), name: String::new(), selector }).await?.1,
+        );
+    }
+    Ok(pods)
+}
+
+fn selector(selector: &Value) -> String {
+    let labels = selector.get("matchLabels").unwrap_or(selector).as_object().into_iter().flatten();
+    let labels = labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)));
+    let expressions = list(&selector["matchExpressions"]).iter().map(|expression| {
+        let (key, values) =
+            (text(&expression["key"]), list(&expression["values"]).iter().map(text).collect::<Vec<_>>());
+        match text(&expression["operator"]) {
+            "Exists" => key.into(),
+            "DoesNotExist" => format!("!{key}"),
+            operator => format!("{key} {} ({})", operator.to_lowercase(), values.join(",")),
+        }
+    });
+    labels.chain(expressions).collect::<Vec<_>>().join(",")
+}
+
+/// The status of each container, init containers first.
+pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|key| list(&pod["status"][key]))
+}
+
+/// A container's log, with that of the run before if it has restarted.
+pub async fn log(api: &Api, pod: &Value, container: &Value, last_lines: Option<u32>) -> Result<String, ApiError> {
+    let path = format!("/api/v1/namespaces/{}/pods/{}/log", object::namespace(pod), segment(object::name(pod)));
+    let tail = last_lines.map(|count| count.to_string()).unwrap_or_default();
+    let path = with_query(&path, &[("container", text(&container["name"])), ("tailLines", &tail)]);
+    let current = api.get_text(&path).await;
+    if container["restartCount"] == 0 || !container["state"]["waiting"].is_null() {
+        return current;
+    }
+    let previous = api.get_text(&with_query(&path, &[("previous", "true")])).await;
+    Ok(previous.unwrap_or_default() + &current?)
+}

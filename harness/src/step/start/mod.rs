@@ -1,0 +1,140 @@
+//! `start` and `stop`: a program on this host that stands in for a Pod.
+
+mod programs;
+mod serving;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep};
+
+pub use self::programs::Programs;
+use self::serving::Serving;
+use super::{Call, Cell, Failure, Halt, Outcome, shell};
+use crate::api::object::{list, text};
+use crate::api::{Api, ApiError, segment};
+use crate::cluster::webhooks::Service;
+use crate::host::{self, Program};
+use crate::scenario::verbs::{Start, Stop};
+
+const POLL: Duration = Duration::from_millis(20);
+/// With nothing else to wait for, a program gets this long to show that it cannot start.
+const GRACE: Duration = Duration::from_millis(300);
+
+pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, start: &Start) -> Result<Outcome, Halt> {
+    let name = &call.step.name;
+    if cell.programs.is_running(name) {
+        return Err(Failure::new(format!("`{name}` is running already; `stop` it first, or use another name")).into());
+    }
+    let mut command = cell.command(call, &start.start, start.dir.as_ref())?;
+    shell::without_proxy(&mut command);
+    if let Some(account) = &start.service_account {
+        let (namespace, account) = account.split_once('/').unwrap_or((call.namespace, account));
+        let token = token(cell, call, namespace, account).await?;
+        cell.secrets.learn(&token);
+        command.env("KUBECONFIG", cell.shell.kubeconfig_with(namespace, &token)?);
+    }
+    let mut serving = None;
+    if let Some(serve) = &start.serve {
+        let service = Service {
+            namespace: serve.namespace.as_deref().unwrap_or(call.namespace).into(),
+            name: serve.service.clone(),
+        };
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, serve.port.map_or_else(host::free_port, Ok)?));
+        if TcpStream::connect(address).await.is_ok() {
+            return Err(Halt::Broken(format!("another program is listening on {address}")));
+        }
+        let served = Serving::begin(cell, service, address).await?;
+        command
+            .env("SERVE_ADDR", address.to_string())
+            .env("SERVE_PORT", address.port().to_string())
+            .env("CERT_DIR", &served.certificates);
+        serving = Some(served);
+    }
+    let address = serving.as_ref().map(|serving| serving.address);
+    let program = Program::start(command.envs(&start.env), cell.shell.dir())?;
+    let log = program.log.clone();
+    if call.expect.wants_exit() {
+        cell.programs.remember(name, log, serving);
+        let finished = program.finish(call.deadline).await?;
+        return match finished.status {
+            Some(_) => Ok(Outcome::of_command(name, &finished, &finished.log)),
+            None => Err(Failure {
+                output: finished.log.text(),
+                ..call.timed_out("it was expected to exit, but kept running")
+            }
+            .into()),
+        };
+    }
+    let stdout = program.stdout.clone();
+    cell.programs.supervise(name, program, command, cell.shell.dir(), serving);
+    if start.ready.is_none() && address.is_none() {
+        sleep(GRACE).await;
+    }
+    loop {
+        let state = match (&start.ready, address) {
+            (Some(ready), _) if !ready.is_in(&log.text()) => format!("its log does not have {ready}"),
+            (_, Some(address)) if TcpStream::connect(address).await.is_err() => {
+                format!("it does not listen on {address}")
+            }
+            _ => return Ok(Outcome { stdout: stdout.text(), output: log.text(), ..Outcome::default() }),
+        };
+        if Instant::now() >= call.deadline {
+            return Err(call.timed_out(state).into());
+        }
+        sleep(POLL).await;
+    }
+}
+
+pub async fn stop(cell: &mut Cell<'_>, _: &Call<'_>, stop: &Stop) -> Result<Outcome, Halt> {
+    let finished = cell.programs.stop(&stop.stop, cell.lease).await?;
+    let finished = finished.ok_or_else(|| Failure::new(format!("`{}` is not running", stop.stop)))?;
+    Ok(Outcome { refusal: None, ..Outcome::of_command(&stop.stop, &finished, &finished.log) })
+}
+
+/// A token of the kind that a Pod would get on this version.
+async fn token(cell: &Cell<'_>, call: &Call<'_>, namespace: &str, account: &str) -> Result<String, Halt> {
+    let (api, root) = (cell.api(), format!("/api/v1/namespaces/{}", segment(namespace)));
+    let path = format!("{root}/serviceaccounts/{}", segment(account));
+    let in_secret = crate::catalog::behaviour().makes_token_secrets.contains(cell.lease.access().version);
+    loop {
+        let found = match in_secret {
+            true => stored_token(&api, &root, &path).await,
+            false => {
+                let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {"expirationSeconds": 86400}});
+                api.create(&format!("{path}/token"), &request)
+                    .await
+                    .map(|answer| answer["status"]["token"].as_str().map(str::to_owned))
+            }
+        };
+        match found {
+            Ok(Some(token)) => return Ok(token),
+            Ok(None) if Instant::now() < call.deadline => sleep(POLL * 3).await,
+            Ok(None) => {
+                return Err(call.timed_out(format!("the ServiceAccount {namespace}/{account} has no token")).into());
+            }
+            Err(error @ ApiError::Unreachable(_)) => return Err(error.into()),
+            // Not a refusal: the program has not run, so this is not the exit that `expect` may ask for.
+            Err(error) => {
+                return Err(
+                    Failure::new(format!("no token for the ServiceAccount {namespace}/{account}: {error}")).into()
+                );
+            }
+        }
+    }
+}
+
+async fn stored_token(api: &Api, root: &str, account: &str) -> Result<Option<String>, ApiError> {
+    for reference in list(&api.get(account).await?["secrets"]) {
+        let secret =
+            api.get(&format!("{root}/secrets/{}", segment(text(&reference["name"])))).await.unwrap_or_default();
+        if secret["type"] == "kubernetes.io/service-account-token" {
+            let token = BASE64_STANDARD.decode(text(&secret["data"]["token"])).ok();
+            return Ok(token.and_then(|token| String::from_utf8(token).ok()).filter(|token| !token.is_empty()));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,172 @@
+//! The programs that a cell has started.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use tokio::process::Command;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::serving::Serving;
+use crate::api::Api;
+use crate::cluster::Lease;
+use crate::host::{self, Capture, Finished, Program};
+
+const STOP_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Programs {
+    known: IndexMap<String, Known>,
+    /// The first program to have exited by itself, and its last lines.
+    exit: watch::Sender<Option<String>>,
+    /// Whether the API server is away for an upgrade.
+    outage: watch::Sender<bool>,
+}
+
+struct Known {
+    /// One for each time that it has been started under this name.
+    logs: watch::Sender<Vec<Capture>>,
+    serving: Option<Serving>,
+    supervisor: Option<(CancellationToken, AbortOnDropHandle<Result<Finished>>)>,
+}
+
+/// While this lasts, a program that exits is started again afterwards, as a kubelet would.
+pub struct Outage(watch::Sender<bool>);
+
+impl Outage {
+    pub async fn end(self) {
+        // A program may notice only now that it lost its connection or its leadership.
+        if self.0.receiver_count() > 0 {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    }
+}
+
+impl Drop for Outage {
+    fn drop(&mut self) {
+        self.0.send_replace(false);
+    }
+}
+
+struct Supervisor {
+    name: String,
+    command: Command,
+    scratch: PathBuf,
+    logs: watch::Sender<Vec<Capture>>,
+    exit: watch::Sender<Option<String>>,
+    outage: watch::Receiver<bool>,
+    stop: CancellationToken,
+}
+
+impl Supervisor {
+    async fn run(mut self, mut program: Program) -> Result<Finished> {
+        while let Some(status) = self.stop.run_until_cancelled(program.child.wait()).await.transpose()? {
+            let excused = *self.outage.borrow();
+            program.drain().await;
+            if !excused {
+                let report = format!(
+                    "`{}` {}; its last lines:\n{}",
+                    self.name,
+                    host::describe_exit(status),
+                    program.log.last_lines(10)
+                );
+                self.exit.send_if_modified(|first| first.is_none() && first.replace(report).is_none());
+                break;
+            }
+            self.outage.wait_for(|away| !away).await?;
+            program = Program::start(&mut self.command, &self.scratch)?;
+            self.logs.send_modify(|logs| logs.push(program.log.clone()));
+        }
+        program.child.stop(STOP_GRACE).await;
+        program.finish(tokio::time::Instant::now() + STOP_GRACE).await
+    }
+}
+
+impl Programs {
+    /// Keeps the log of a program, in place of any earlier one of that name.
+    pub(super) fn remember(&mut self, name: &str, log: Capture, serving: Option<Serving>) {
+        if let Some(earlier) = self.known.shift_remove(name) {
+            let kept = (1..).map(|number| format!("{name} (run {number})")).find(|name| !self.known.contains_key(name));
+            self.known.extend(kept.map(|name| (name, earlier)));
+        }
+        self.known.insert(name.into(), Known { logs: watch::Sender::new(vec![log]), serving, supervisor: None });
+    }
+
+    pub(super) fn supervise(
+        &mut self,
+        name: &str,
+        program: Program,
+        command: Command,
+        scratch: &Path,
+        serving: Option<Serving>,
+    ) {
+        self.remember(name, program.log.clone(), serving);
+        let (known, stop) = (&mut self.known[name], CancellationToken::new());
+        let supervisor = Supervisor {
+            name: name.into(),
+            command,
+            scratch: scratch.into(),
+            logs: known.logs.clone(),
+            exit: self.exit.clone(),
+            outage: self.outage.subscribe(),
+            stop: stop.clone(),
+        };
+        known.supervisor = Some((stop, AbortOnDropHandle::new(tokio::spawn(supervisor.run(program)))));
+    }
+
+    pub(super) fn is_running(&self, name: &str) -> bool {
+        self.known.get(name).is_some_and(|known| known.supervisor.is_some())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.known.keys().map(String::as_str)
+    }
+
+    /// All that the latest `start` of this name has printed, and whether none of it is left out.
+    pub fn log(&self, name: &str) -> Option<(String, bool)> {
+        let logs = self.known.get(name)?.logs.borrow();
+        Some((logs.iter().map(Capture::text).collect(), logs.iter().all(Capture::is_whole)))
+    }
+
+    pub fn outage(&self) -> Outage {
+        self.outage.send_replace(true);
+        Outage(self.outage.clone())
+    }
+
+    /// Resolves when a program has exited by itself. Each exit is told once.
+    pub fn exit(&self) -> impl Future<Output = String> + use<> {
+        let exit = self.exit.clone();
+        async move {
+            let _ = exit.subscribe().wait_for(Option::is_some).await;
+            exit.send_replace(None).unwrap_or_default()
+        }
+    }
+
+    /// Puts each served program's certificate authority into whatever names its Service.
+    pub async fn trust(&self, api: &Api) {
+        for serving in self.known.values().filter_map(|known| known.serving.as_ref()) {
+            serving.trust(api).await;
+        }
+    }
+
+    /// What it left, or none if it is not running.
+    pub(super) async fn stop(&mut self, name: &str, lease: &Lease) -> Result<Option<Finished>> {
+        let Some(known) = self.known.get_mut(name) else { return Ok(None) };
+        if let Some(serving) = known.serving.take() {
+            lease.cluster.route(&serving.service, None).await?;
+        }
+        let Some((stop, supervisor)) = known.supervisor.take() else { return Ok(None) };
+        stop.cancel();
+        supervisor.await?.map(Some)
+    }
+
+    pub async fn stop_all(&mut self, lease: &Lease) -> Result<()> {
+        for name in self.known.keys().rev().cloned().collect::<Vec<_>>() {
+            self.stop(&name, lease).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,6 @@
+# Steps that several scenarios include: they bring the demo application to the release in ${release}.
+- name: apply release ${release}
+  apply: [rbac.yaml, web.yaml]
+  template: true
+- name: release ${release} rolls out
+  wait: deployment/web
