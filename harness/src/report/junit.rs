@@ -64,7 +64,7 @@ fn case(cell: &CellResult, strict: bool) -> TestCase {
         result,
         classname: Some(format!("kubematrix.v{}", cell.kubernetes.to_string().replace('.', "_"))),
         filepath: None,
-        system_out: Some(cdata(&transcript(cell))).filter(|text| !text.is_empty()),
+        system_out: Some(cdata(&output(cell))).filter(|text| !text.is_empty()),
         system_err: None,
     }
 }
@@ -80,14 +80,10 @@ fn explanation(cell: &CellResult) -> String {
     parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
-fn transcript(cell: &CellResult) -> String {
+fn output(cell: &CellResult) -> String {
     let mut lines: Vec<String> = cell.version.iter().map(|version| format!("Kubernetes {version}\n")).collect();
     lines.extend((1..).zip(&cell.earlier_attempts).map(|(number, why)| format!("attempt {number}: {why}\n")));
-    for step in &cell.steps {
-        lines.push(format!("{}: {} ({})\n", step.status, step.name, text::duration(step.seconds)));
-        lines.extend(step.warnings.iter().map(|warning| format!("  Warning: {warning}\n")));
-    }
-    lines.concat()
+    lines.concat() + &text::transcript(cell)
 }
 
 /// junit-report writes CDATA as it is given, so a `]]>` has to be split over two sections.

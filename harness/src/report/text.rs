@@ -102,6 +102,16 @@ pub fn some_of(items: impl IntoIterator<Item = String>, most: usize, separator: 
     }
 }
 
+/// A line for each of a cell's steps and warnings.
+pub fn transcript(cell: &CellResult) -> String {
+    let mut lines = String::new();
+    for step in &cell.steps {
+        lines += &format!("{}: {} ({})\n", step.status, step.name, duration(step.seconds));
+        lines.extend(step.warnings.iter().map(|warning| format!("  Warning: {warning}\n")));
+    }
+    lines
+}
+
 pub fn symbol(status: Status) -> &'static str {
     match status {
         Status::Passed => "✓",

@@ -123,11 +123,13 @@ impl<'a> Trend<'a> {
     /// Regressions first.
     pub fn groups(&self) -> Vec<Group<'a>> {
         let mut groups: IndexMap<_, Group> = IndexMap::new();
-        for CellTrend { cell, changes, .. } in &self.cells {
+        for CellTrend { cell, changes, statuses } in &self.cells {
             for &change in changes {
                 let why = match change {
                     Change::NewlyFailing | Change::NoLongerRun => text::headline(&cell.message),
                     Change::Flaky if cell.status == Status::Flaky => "passed only on a retry".into(),
+                    // It keeps its mark in the grid, but it is news only on the night that it turns.
+                    Change::Flaky if statuses[statuses.len() - 2] == Some(cell.status) => continue,
                     Change::Flaky => "has passed and failed by turns".into(),
                     Change::Fixed => String::new(),
                 };

@@ -10,6 +10,10 @@ use crate::report::trend::{CellTrend, Change, Trend};
 use crate::report::{Report, text};
 use crate::results::{CellResult, Status, StepResult};
 
+/// In a larger run, a cell that passed lists its steps as plain text and without their output. A browser's time goes
+/// by the number of elements, and most of them would be in cells that nobody opens.
+const MOST_CELLS_IN_FULL: usize = 1000;
+
 #[derive(Serialize)]
 pub struct Page<'a> {
     headline: String,
@@ -110,6 +114,8 @@ struct Panel<'a> {
     artifacts: Option<&'a str>,
     strip: Option<Strip>,
     steps: Vec<Step<'a>>,
+    /// Stands in for `steps`.
+    transcript: String,
 }
 
 #[derive(Serialize)]
@@ -136,8 +142,10 @@ impl<'a> Page<'a> {
     pub fn new(report: &'a Report<'a>) -> Self {
         let Report { results, grid, support, trend, .. } = report;
         let dates: Vec<String> = trend.iter().flat_map(|trend| &trend.runs).map(|at| text::moment(*at)).collect();
+        let large = results.cells.len() > MOST_CELLS_IN_FULL;
         let trend_of = |at: usize| trend.as_ref().map(|trend| &trend.cells[at]);
-        let panels = grid.cells().enumerate().map(|(at, (title, cell))| Panel::new(title, cell, trend_of(at), &dates));
+        let panels =
+            grid.cells().enumerate().map(|(at, (title, cell))| Panel::new(title, cell, trend_of(at), &dates, large));
         let panels: Vec<Panel> = panels.collect();
 
         let mut places = 0..;
@@ -263,7 +271,11 @@ impl Strip {
 }
 
 impl<'a> Panel<'a> {
-    fn new(title: &'a str, cell: &'a CellResult, past: Option<&CellTrend>, dates: &[String]) -> Self {
+    fn new(title: &'a str, cell: &'a CellResult, past: Option<&CellTrend>, dates: &[String], large: bool) -> Self {
+        let (steps, transcript) = match large && cell.status == Status::Passed {
+            true => (Vec::new(), text::transcript(cell)),
+            false => (cell.steps.iter().map(|step| Step::new(step, cell)).collect(), String::new()),
+        };
         let mut facts: Vec<String> = past.iter().flat_map(|it| &it.changes).map(|it| it.name().into()).collect();
         facts.extend(cell.version.map(|version| format!("server {version}")));
         facts.extend(cell.backend.clone());
@@ -281,7 +293,8 @@ impl<'a> Panel<'a> {
             repro: &cell.repro,
             artifacts: cell.artifacts.as_deref(),
             strip: past.map(|past| Strip::new(past, dates)),
-            steps: cell.steps.iter().map(|step| Step::new(step, cell)).collect(),
+            steps,
+            transcript,
         }
     }
 }

@@ -85,6 +85,18 @@ proptest! {
 }
 
 #[test]
+fn a_large_page_keeps_every_step_but_only_the_output_of_failures() {
+    let step = StepResult { name: "a step".into(), status: Passed, output: "chatter".into(), ..StepResult::default() };
+    for (passes, outputs) in [(1, 1), (1000, 0)] {
+        let cells =
+            (0..passes).map(|at| CellResult { steps: vec![step.clone()], ..cell(&at.to_string(), "1.20", Passed) });
+        let page = html::render(&Report::new(&run(cells.chain([failure("a", "1.20", "no")]).collect()), &[])).unwrap();
+        let found = ["a step", "chatter", "what it printed"].map(|text| page.matches(text).count());
+        assert_eq!(found, [passes, outputs, 1]);
+    }
+}
+
+#[test]
 fn junit_shows_each_status_as_documented() {
     let statuses = [Passed, Flaky, Failed, KnownFailure, Skipped, Unavailable, Error];
     let mut results = run(statuses.map(|status| cell(status.name(), "1.22", status)).to_vec());
