@@ -133,6 +133,11 @@ impl Config {
             .map_or(&[Backend::Kind, Backend::Process], Vec::as_slice)
     }
 
+    /// Gives these versions just this backend, whatever the file or an earlier call says.
+    pub fn insist_on(&mut self, versions: Range, backend: Backend) {
+        self.versions.insert(0, (versions, VersionSettings { backends: vec![backend], ..Default::default() }));
+    }
+
     pub fn bin_dir(&self, wanted: Wanted) -> Option<PathBuf> {
         let dir = self.setting(wanted, |table| table.bin_dir.as_ref()?.text())?;
         Some(self.root.join(dir.replace("${kubernetes}", &Wanted::minor(wanted.minor).to_string())))

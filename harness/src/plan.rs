@@ -1,5 +1,6 @@
 //! The cells of a run. A plan depends only on the input, so every machine makes the same one.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::config::Config;
@@ -13,7 +14,7 @@ use crate::version::Wanted;
 const CELL_LIMIT: usize = 100_000;
 
 pub struct Plan {
-    /// Tells plans with other cells apart. It is that of the whole plan also in a shard.
+    /// Tells plans with other cells or another `--var` apart. It is that of the whole plan also in a shard.
     pub id: String,
     /// How many scenarios were read.
     pub scenarios: usize,
@@ -80,7 +81,8 @@ impl Plan {
         }
         let keys: Vec<_> =
             cells.iter().map(|cell| (&cell.variant.scenario.name, &cell.variant.axes, cell.kubernetes)).collect();
-        let id = text::digest(serde_json::json!(keys).to_string(), 16);
+        let overrides: BTreeMap<_, _> = selection.overrides.iter().map(|(name, value)| (&name.0, value)).collect();
+        let id = text::digest(serde_json::json!([keys, overrides]).to_string(), 16);
         Ok(Self { id, scenarios: scenarios.len(), cells, setup: setup.map(Arc::new) })
     }
 

@@ -83,7 +83,7 @@ impl Execution {
         results.seconds = started.elapsed().as_secs_f64();
         let results = self.write(&results)?;
         session.note(&format!("{:>13} {}", "reports in", shown(&self.options.out)));
-        say(&report::console::summary(&results, console::colors_enabled()));
+        say(&report::console::summary(&results, &self.options.out, console::colors_enabled()));
         Ok(results)
     }
 
@@ -105,6 +105,7 @@ impl Execution {
                 .passed_over
                 .extend(earlier.passed_over.iter().filter(|line| !results.passed_over.contains(line)).cloned());
             (merged.plan_id, merged.shard) = (earlier.plan_id.clone(), earlier.shard);
+            merged.missing_shards.clone_from(&earlier.missing_shards);
         }
         report::write(&merged, &self.options.out).map(|()| merged)
     }

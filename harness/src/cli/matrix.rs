@@ -71,6 +71,8 @@ fn keep_failed(plan: &mut Plan, args: &Args, out: &Path) -> Result<Results, Inpu
         let planned: HashSet<_> = plan.cells.iter().map(|cell| key(&cell.unrun())).collect();
         earlier.cells.retain(|cell| planned.contains(&key(cell)));
         earlier.plan_id.clone_from(&plan.id);
+        // The cells of a missing shard have no result, so they run now.
+        earlier.missing_shards.clear();
     } else if args.shard != earlier.shard {
         return Err(InputError::new("--only-failed needs the same --shard as the earlier run"));
     }

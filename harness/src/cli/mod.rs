@@ -7,6 +7,7 @@ mod lint;
 mod list;
 mod matrix;
 mod progress;
+mod report;
 mod run;
 mod select;
 pub mod session;
@@ -43,6 +44,8 @@ enum Command {
     Matrix(matrix::Args),
     /// Run one scenario, showing its steps as they happen
     Run(run::Args),
+    /// Merge runs or shards, and render their reports
+    Report(report::Args),
     /// Show the cells that `matrix` would run
     List(list::Args),
     /// Check scenarios and matrix.toml without a cluster
@@ -153,6 +156,7 @@ async fn dispatch(command: Command, config: &ConfigFlag) -> Ending {
     match command {
         Command::Matrix(args) => matrix::run(args, config).await,
         Command::Run(args) => run::run(args, config).await,
+        Command::Report(args) => report::run(&args),
         Command::List(args) => list::run(&args, config),
         Command::Lint(args) => lint::run(&args, config),
         Command::Fetch(args) => fetch::run(args, config).await,

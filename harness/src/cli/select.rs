@@ -37,6 +37,9 @@ pub struct Clusters {
     /// Use only this backend [default: the first in matrix.toml that can]
     #[arg(long)]
     backend: Option<Backend>,
+    /// Use only this backend for these versions, such as ..1.18=process; the last that matches counts
+    #[arg(long, value_name = "RANGE=BACKEND", value_parser = backend_for, conflicts_with_all = ["backend", "kubeconfig"])]
+    pub backend_for: Vec<(Range, Backend)>,
     /// Run on this existing cluster
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -48,6 +51,14 @@ pub struct Clusters {
 fn assignment(text: &str) -> Result<(Name, String), String> {
     let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
     Ok((name.to_owned().try_into()?, value.into()))
+}
+
+fn backend_for(text: &str) -> Result<(Range, Backend), String> {
+    let (range, backend) = text.rsplit_once('=').ok_or("write RANGE=BACKEND, such as ..1.18=process")?;
+    match clap::ValueEnum::from_str(backend, false)? {
+        Backend::Existing => Err("an existing cluster is named with --kubeconfig".into()),
+        backend => Ok((range.parse()?, backend)),
+    }
 }
 
 impl Variables {

@@ -32,7 +32,8 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn open(config: Config, clusters: &Clusters) -> Result<Self, Error> {
+    pub fn open(mut config: Config, clusters: &Clusters) -> Result<Self, Error> {
+        clusters.backend_for.iter().for_each(|(versions, backend)| config.insist_on(versions.clone(), *backend));
         let ((backend, existing), bars) = (clusters.choice()?, MultiProgress::new());
         let store = Store::from_env(bars.clone()).map_err(|error| InputError::new(format!("{error:#}")))?;
         let (interrupt, signal_code) = listen_for_signals()?;

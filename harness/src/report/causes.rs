@@ -21,6 +21,7 @@ static INCIDENTAL: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
         r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9:.]+Z?",
         r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+        r"kubematrix-[0-9a-f]{6}\b",
         r"(127\.0\.0\.1|localhost):[0-9]+",
         r"\b[0-9]+(\.[0-9]+)? ?m?s\b",
     ];

@@ -18,13 +18,8 @@ const GAP: &str = "  ";
 /// Stands for `unavailable` where the grid would otherwise be too wide.
 const UNAVAILABLE: &str = "n/a";
 
-/// The summary, with artifacts' folders relative to the output folder.
-pub fn summary(results: &Results, colour: bool) -> String {
-    summary_in(results, Path::new(""), colour)
-}
-
 /// The summary of a run whose reports are in `out`. It ends with a line break.
-pub fn summary_in(results: &Results, out: &Path, colour: bool) -> String {
+pub fn summary(results: &Results, out: &Path, colour: bool) -> String {
     let console = Console { results, grid: Grid::new(results), out, colour };
     let mut blocks: Vec<Vec<String>> = causes::group(results).iter().map(|cause| console.cause(cause)).collect();
     blocks.extend((0..console.grid.columns.len()).step_by(COLUMNS).map(|first| console.table(first)));

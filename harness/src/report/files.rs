@@ -33,7 +33,7 @@ pub fn write_with_history(results: &Results, history: &[Run], dir: &Path) -> any
 
 /// Reads a results.json.
 pub fn read(path: &Path) -> Result<Results, InputError> {
-    read_stored(path, "a results file", FORMAT_VERSION)
+    read_stored(path, "a results file", FORMAT_VERSION, |results: &Results| results.format_version)
 }
 
 /// Copies a cell's folder of artifacts from one output folder to another, if the first has it.
@@ -100,28 +100,38 @@ impl HistoryFolder {
 }
 
 fn read_run(path: &Path) -> Result<Run, InputError> {
-    let run: Run = read_stored(path, "a history file", history::FORMAT_VERSION)?;
+    let run = read_stored(path, "a history file", history::FORMAT_VERSION, |run: &Run| run.format_version)?;
     match run.damaged_row() {
         Some(title) => Err(InputError::new(format!("{}: the row {title:?} is not a status per column", shown(path)))),
         None => Ok(run),
     }
 }
 
-fn read_stored<T: DeserializeOwned>(path: &Path, what: &str, newest_format: u32) -> Result<T, InputError> {
+fn read_stored<T: DeserializeOwned>(
+    path: &Path,
+    what: &str,
+    newest_format: u32,
+    format_of: fn(&T) -> u32,
+) -> Result<T, InputError> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Header {
-        format_version: u64,
+        format_version: u32,
     }
 
     let source = Source::read(path, STORED_LIMIT)?;
-    let Header { format_version: format } = parse(&source, what)?;
-    if format > newest_format.into() {
+    let stored = parse(&source, what);
+    let format = match &stored {
+        Ok(stored) => format_of(stored),
+        // A newer format need not parse as this one.
+        Err(_) => parse::<Header>(&source, what)?.format_version,
+    };
+    if format > newest_format {
         let message =
             format!("{} has formatVersion {format}, but this release reads up to {newest_format}", shown(path));
         return Err(InputError::new(message).help("a newer kubematrix wrote it; upgrade this one"));
     }
-    parse(&source, what)
+    stored
 }
 
 fn parse<T: DeserializeOwned>(source: &Arc<Source>, what: &str) -> Result<T, InputError> {

@@ -25,7 +25,7 @@ const ABSENT: u8 = b'.';
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Run {
-    format_version: u32,
+    pub(super) format_version: u32,
     pub(super) plan_id: String,
     pub(super) started_at: jiff::Timestamp,
     /// None if the run held only part of its plan.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::diagnostic::{InputError, shown};
-use crate::results::{FORMAT_VERSION, Results, Shard};
+use crate::results::{CellResult, FORMAT_VERSION, Results, Shard};
 
 /// A plan has at most this many cells, so more shards than this can only come from a damaged file.
 const MOST_SHARDS: u32 = 100_000;
@@ -36,10 +36,13 @@ pub fn merge(inputs: &[(PathBuf, Results)]) -> Result<Merged, InputError> {
     for (origin, results) in &oldest_first {
         cells.extend(results.cells.iter().map(|cell| ((cell.title(), cell.kubernetes), (*origin, cell))));
     }
-    if inputs.len() > 1 {
-        // Shards finish in any order, and the report must not depend on it.
-        cells.sort_by(|a, (_, a_cell), b, (_, b_cell)| (&a_cell.scenario, a).cmp(&(&b_cell.scenario, b)));
-    }
+    // Shards finish in any order. The report takes its order of a scenario's rows from the first shard that has them.
+    let mut by_shard: Vec<&Results> = inputs.iter().map(|(_, results)| results).collect();
+    by_shard.sort_by_key(|results| results.shard.map(|shard| shard.index));
+    let rows: IndexSet<String> = by_shard.iter().flat_map(|results| &results.cells).map(CellResult::title).collect();
+    cells.sort_by_cached_key(|(title, kubernetes), (_, cell)| {
+        (cell.scenario.clone(), rows.get_index_of(title), *kubernetes)
+    });
     let origins: Vec<usize> = cells.values().map(|(origin, _)| *origin).collect();
 
     // An input that was wholly replaced, such as the first try of a job that CI ran again, has no say.

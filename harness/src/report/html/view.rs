@@ -2,7 +2,6 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use crate::report::causes::{Cause, failing_step};
 use crate::report::grid::node_name;
@@ -322,7 +321,7 @@ impl<'a> Step<'a> {
 
 /// The same in every run, so a link to a cell still opens it tomorrow.
 fn id(title: &str, cell: &CellResult) -> String {
-    format!("c{}", hex::encode(&Sha256::digest(format!("{title}@{}", cell.kubernetes))[..6]))
+    format!("c{}", crate::text::digest(format!("{title}@{}", cell.kubernetes), 12))
 }
 
 fn links(cells: &[&CellResult]) -> Links {

@@ -66,7 +66,7 @@ fn users_text_stays_text() {
         &summary,
         "| &lt;script&gt;x&lt;/script&gt; \\]\\]&gt; a\\|b red ␀ \u{fffd} \u{fffd} \"q\" &amp;amp; | ✗ | △ |",
     );
-    assert_eq!(skeleton(&console::summary(&results, false), "\0\x1b"), "");
+    assert_eq!(skeleton(&console::summary(&results, "".as_ref(), false), "\0\x1b"), "");
 }
 
 proptest! {
@@ -147,9 +147,9 @@ install   unavailable  FAILED  FAILED  passed
 
 1 passed, 2 failed, 1 unavailable in 12.0 s; simulated node on 1.20–1.22
 ";
-    assert_eq!(console::summary_in(&results, "reports".as_ref(), false), expected);
-    assert_ne!(console::summary_in(&results, "reports".as_ref(), true), expected);
-    assert_eq!(text::clean(&console::summary_in(&results, "reports".as_ref(), true)), expected);
+    assert_eq!(console::summary(&results, "reports".as_ref(), false), expected);
+    assert_ne!(console::summary(&results, "reports".as_ref(), true), expected);
+    assert_eq!(text::clean(&console::summary(&results, "reports".as_ref(), true)), expected);
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn the_console_grid_fits_120_columns() {
         let kubernetes = format!("1.{minor}");
         [(long, Unavailable), ("b", KnownFailure), ("c", Skipped)].map(|(name, status)| cell(name, &kubernetes, status))
     });
-    let summary = console::summary(&run(cells.collect()), false);
+    let summary = console::summary(&run(cells.collect()), "".as_ref(), false);
     assert!(summary.lines().all(|line| line.chars().count() <= 120), "{summary}");
     assert_eq!(summary.matches("skipped").count(), 25 + 1, "{summary}");
     assert_has(&summary, "1.12–1.36: unavailable (optional)");

@@ -64,11 +64,11 @@ fn the_range_never_spans_a_version_that_did_not_earn_it() {
 }
 
 #[test]
-fn one_fault_is_one_cause_whatever_its_version_port_and_time() {
+fn one_fault_is_one_cause_whatever_its_version_port_namespace_and_time() {
     let results = run(vec![
-        failure("a", "1.20", "1.20.2 at 127.0.0.1:4001 refused it after 1.5s"),
-        failure("a", "1.21", "1.21.2 at 127.0.0.1:39002 refused it after 20ms"),
-        failure("b", "1.20", "1.20.2 at 127.0.0.1:4001 refused it after 2s"),
+        failure("a", "1.20", "1.20.2 at 127.0.0.1:4001 refused kubematrix-ffffff after 1.5s"),
+        failure("a", "1.21", "1.21.2 at 127.0.0.1:39002 refused kubematrix-ffffff after 20ms"),
+        failure("b", "1.20", "1.20.2 at 127.0.0.1:4001 refused kubematrix-0a1b2c after 2s"),
         failure("c", "1.20", "exited with 1"),
         failure("c", "1.21", "exited with 2"),
     ]);
