@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What the scripts that build images and start an engine share.
 
+# shellcheck disable=SC2034 # for the scripts that source this
 cache=${KUBEMATRIX_CI_CACHE:-/var/cache/kubematrix-ci}
 
 say() { echo "${0##*/}: $*" >&2; }
@@ -30,6 +31,21 @@ debian_source() {
   mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
   [[ $mirror ]] || die "apt has no Debian mirror among its sources"
   echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main"
+}
+
+# unpack_debian_13 PACKAGE… DIR: unpacks packages into a folder, leaving the host's own as they are.
+unpack_debian_13() {
+  local into=${*: -1} deb
+  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$into/apt/sources.list" -o Dir::Etc::SourceParts=-
+    -o "Dir::State::Lists=$into/apt/lists" -o "Dir::Cache=$into/apt" -o APT::Sandbox::User=root)
+  say "fetching Debian 13's ${*:1:$#-1}"
+  apt_install debian-archive-keyring
+  mkdir -p "$into/apt/lists/partial"
+  debian_source trixie >"$into/apt/sources.list"
+  "${apt[@]}" update >&2
+  (cd "$into/apt" && "${apt[@]}" download "${@:1:$#-1}" >&2)
+  for deb in "$into"/apt/*.deb; do dpkg-deb --extract "$deb" "$into"; done
+  rm -r "$into/apt"
 }
 
 # cached DIR COMMAND…: unless DIR exists, runs `COMMAND… SCRATCH` and renames SCRATCH to DIR.

@@ -44,7 +44,14 @@ node_images() {
     fi
     root=$work/$program
     mkdir -p "$root/usr/local/bin"
-    cp "$(PATH=$kubernetes/bin:$addons/bin command -v "$program")" "$root/usr/local/bin"
+    if [[ $program == etcd ]] && ((minor >= 29)); then
+      # These kubeadm releases probe paths that conda-forge's etcd 3.4 lacks.
+      cached "$cache/etcd" unpack_debian_13 etcd-server
+      install -D "$cache/etcd/usr/bin/etcd" "$root/usr/bin/etcd-3.5"
+      cp "$here/node/etcd-3.5" "$root/usr/local/bin/etcd"
+    else
+      cp "$(PATH=$kubernetes/bin:$addons/bin command -v "$program")" "$root/usr/local/bin"
+    fi
     image_archive "$into/$program.tar" "$name" "\"Entrypoint\": [\"$program\"]" "$small" "$root"
   done
 }
