@@ -1,6 +1,7 @@
 //! The command line: a file per command, over the pieces that they share.
 
 mod clean;
+mod doctor;
 mod execute;
 mod fetch;
 mod lint;
@@ -50,6 +51,8 @@ enum Command {
     List(list::Args),
     /// Check scenarios and matrix.toml without a cluster
     Lint(lint::Args),
+    /// Say what each version would run on here, or why it cannot
+    Doctor(doctor::Args),
     /// Download all that the matrix needs, so that it can run offline
     Fetch(fetch::Args),
     /// Remove what killed runs have left behind
@@ -140,6 +143,7 @@ pub fn main() -> ExitCode {
     let Cli { config, command } = Cli::parse();
     if let Command::Watchdog { workdir } = &command {
         watchdog::watch(workdir);
+        crate::cluster::engine::sweep(false);
         return ExitCode::SUCCESS;
     }
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Error::Broken(error.into()));
@@ -159,6 +163,7 @@ async fn dispatch(command: Command, config: &ConfigFlag) -> Ending {
         Command::Report(args) => report::run(&args),
         Command::List(args) => list::run(&args, config),
         Command::Lint(args) => lint::run(&args, config),
+        Command::Doctor(args) => doctor::run(args, config).await,
         Command::Fetch(args) => fetch::run(args, config).await,
         Command::Clean => clean::run().await,
         Command::Schema { of } => {
