@@ -10,6 +10,7 @@ pub mod cluster;
 pub mod config;
 pub mod diagnostic;
 pub mod host;
+pub mod init;
 pub mod matcher;
 pub mod plan;
 pub mod redact;

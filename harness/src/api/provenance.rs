@@ -15,8 +15,16 @@ const MANIFEST_MANAGERS: [&str; 5] =
 #[derive(Debug, PartialEq, Eq)]
 pub struct Evidence {
     pub api_version: String,
-    /// Where it stands, such as "its last-applied annotation".
-    pub source: String,
+    /// Whose entry in managedFields says so. None is the last-applied annotation.
+    pub manager: Option<String>,
+}
+
+impl Evidence {
+    pub fn source(&self) -> String {
+        self.manager
+            .as_ref()
+            .map_or("its last-applied annotation".into(), |name| format!("the managedFields of {name}"))
+    }
 }
 
 /// The evidence that an object was last written with an API version for which `served` is false.
@@ -25,7 +33,7 @@ pub struct Evidence {
 pub fn unserved(object: &Value, served: impl Fn(&str) -> bool) -> Vec<Evidence> {
     let metadata = &object["metadata"];
     let applied: Value = serde_json::from_str(text(&metadata["annotations"][LAST_APPLIED])).unwrap_or_default();
-    let applied = applied["apiVersion"].as_str().map(|version| (version, "its last-applied annotation".to_owned()));
+    let applied = applied["apiVersion"].as_str().map(|version| (version, None));
     let entries = list(&metadata["managedFields"]);
     let writer = |entry: &Value| match text(&entry["manager"]) {
         manager if MANIFEST_MANAGERS.contains(&manager) => "kubectl".to_owned(),
@@ -40,10 +48,9 @@ pub fn unserved(object: &Value, served: impl Fn(&str) -> bool) -> Vec<Evidence> 
     };
     let own = |manager: &str| OWN_MANAGERS.contains(&manager) || manager.starts_with("api-priority-and-fairness");
     let current = entries.iter().filter(|entry| !own(text(&entry["manager"])) && !superseded(entry));
-    let managed =
-        current.map(|entry| (text(&entry["apiVersion"]), format!("the managedFields of {}", text(&entry["manager"]))));
+    let managed = current.map(|entry| (text(&entry["apiVersion"]), Some(text(&entry["manager"]).to_owned())));
     let found = applied.into_iter().chain(managed).filter(|(version, _)| !served(version));
-    found.map(|(version, source)| Evidence { api_version: version.into(), source }).collect()
+    found.map(|(version, manager)| Evidence { api_version: version.into(), manager }).collect()
 }
 
 #[cfg(test)]

@@ -45,7 +45,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Read, InputError> {
                 true => Source::from_reader(Path::new("<stdin>"), std::io::stdin().lock(), MANIFEST_LIMIT)?,
                 false => Source::read(path, MANIFEST_LIMIT)?,
             };
-            read.file(&source, &manifest::documents(&source)?)?;
+            read.inputs.extend(file(&source)?);
         }
         if read.inputs.len() == before {
             let name = if path == Path::new("-") { "standard input".into() } else { shown(path) };
@@ -53,6 +53,29 @@ pub fn read(paths: &[PathBuf]) -> Result<Read, InputError> {
         }
     }
     Ok(read)
+}
+
+/// What a folder holds, which may be nothing.
+pub fn found_in(folder: &Path) -> Result<Vec<Input>, InputError> {
+    let mut read = Read::default();
+    match package(folder) {
+        Some(package) => Ok(vec![package]),
+        None => read.folder(folder).map(|()| read.inputs),
+    }
+}
+
+/// None if it holds no object.
+pub fn file(source: &Arc<Source>) -> Result<Option<Input>, InputError> {
+    of_documents(source, &manifest::documents(source)?)
+}
+
+fn of_documents(source: &Source, documents: &[Node]) -> Result<Option<Input>, InputError> {
+    let mut manifests = Vec::new();
+    for (body, node) in manifest::objects(documents)? {
+        manifest::refuse_template(&body, &node)?;
+        manifests.push(Manifest { body, origin: Origin::Document(node) });
+    }
+    Ok((!manifests.is_empty()).then(|| Input::File { path: source.path.clone(), manifests }))
 }
 
 pub fn kustomization_in(folder: &Path) -> Option<PathBuf> {
@@ -91,21 +114,11 @@ impl Read {
                 let documents = manifest::documents(&source)?;
                 let is_typed = |node: &Node| node.get("apiVersion").or(node.get("kind")).is_some();
                 match documents.iter().any(is_typed) {
-                    true => self.file(&source, &documents)?,
+                    true => self.inputs.extend(of_documents(&source, &documents)?),
                     false => self.skipped.push(path.into()),
                 }
             }
         }
-        Ok(())
-    }
-
-    fn file(&mut self, source: &Arc<Source>, documents: &[Node]) -> Result<(), InputError> {
-        let mut manifests = Vec::new();
-        for (body, node) in manifest::objects(documents)? {
-            manifest::refuse_template(&body, &node)?;
-            manifests.push(Manifest { body, origin: Origin::Document(node) });
-        }
-        self.inputs.extend((!manifests.is_empty()).then(|| Input::File { path: source.path.clone(), manifests }));
         Ok(())
     }
 }

@@ -40,7 +40,7 @@ struct Definition {
 
 pub struct Installer<'a> {
     lease: &'a Lease,
-    writer: Writer,
+    writer: Writer<'a>,
     default_namespace: &'a str,
     service_range: Option<Ipv4Addr>,
     namespaces: HashSet<String>,
@@ -69,7 +69,7 @@ fn is_built_in(body: &Value) -> bool {
 }
 
 impl<'a> Installer<'a> {
-    pub async fn new(lease: &'a Lease, writer: Writer, default_namespace: &'a str) -> Result<Self> {
+    pub async fn new(lease: &'a Lease, writer: Writer<'a>, default_namespace: &'a str) -> Result<Self> {
         let own_service = writer.api.get("/api/v1/namespaces/default/services/kubernetes").await.unwrap_or_default();
         Ok(Self {
             lease,
@@ -202,7 +202,6 @@ impl<'a> Installer<'a> {
     /// Newer kubectls leave validation to the server, whose warnings [`Self::inspect_one`] reads.
     async fn validate(&mut self, targets: &[Target<'_>]) -> Result<()> {
         if self.inspect && !targets.is_empty() && self.validates_on_client() {
-            self.writer.kubectl.cache = self.lease.kubectl_cache();
             let bodies: Vec<&Value> = targets.iter().map(|target| &target.body).collect();
             for (at, (field, message)) in self.writer.kubectl.validate(&bodies).await? {
                 self.findings.push(targets[at].manifest.finding(Type::ClientValidation, field, &message));
@@ -255,7 +254,6 @@ impl<'a> Installer<'a> {
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
         }
-        self.writer.kubectl.cache = self.lease.kubectl_cache();
         let answers = self.writer.write_all(&targets).await?;
         let mut stored = Vec::new();
         for (target, written) in targets.into_iter().zip(answers) {

@@ -1,42 +1,22 @@
 //! Runs a version's own kubectl on objects, and reads its complaints.
 
-use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use serde_json::Value;
-use tokio::process::Command;
 use tokio::time::Instant;
 
 use super::field::{Field, Segment};
 use super::write::{Cause, without_excerpt};
-use crate::host::{PROXY_VARIABLES, Program};
+use crate::host::Program;
+use crate::step::shell::Shell;
 use crate::text::last_lines;
 
-pub struct Kubectl {
-    pub program: PathBuf,
-    pub kubeconfig: PathBuf,
-    pub cache: PathBuf,
-    pub scratch: PathBuf,
-}
+pub struct Kubectl<'a>(pub &'a Shell<'a>);
 
-/// A command that sees only this cluster: none of the user's settings, and no proxy.
-pub fn isolated(program: &Path, kubeconfig: &Path, home: &Path) -> Command {
-    let mut command = Command::new(program);
-    let settings = std::env::vars_os().map(|(name, _)| name);
-    for name in settings.filter(|name| ["HELM_", "KUBE"].iter().any(|tool| name.to_string_lossy().starts_with(tool))) {
-        command.env_remove(name);
-    }
-    for name in PROXY_VARIABLES.iter().chain(&["XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"]) {
-        command.env_remove(name);
-    }
-    command.env("KUBECONFIG", kubeconfig).env("HOME", home);
-    command
-}
-
-impl Kubectl {
+impl Kubectl<'_> {
     /// Applies objects on the client's side. Gives the causes if any was refused, which are exact for a single one.
     pub async fn apply(&self, bodies: &[&Value]) -> Result<Vec<Cause>> {
         Ok(self.run(&["apply", "--validate=false"], bodies).await?.map_or_else(Vec::new, |said| refusal(&said)))
@@ -52,14 +32,14 @@ impl Kubectl {
 
     /// What kubectl printed, if it failed. Each object has a file named by its index, so that errors name it.
     async fn run(&self, arguments: &[&str], bodies: &[&Value]) -> Result<Option<String>> {
-        let folder = tempfile::tempdir_in(&self.scratch)?;
+        let folder = tempfile::tempdir_in(self.0.dir())?;
         for (index, body) in bodies.iter().enumerate() {
             std::fs::write(folder.path().join(format!("{index:07}.json")), body.to_string())?;
         }
-        let mut command = isolated(&self.program, &self.kubeconfig, &self.cache);
+        let mut command = self.0.kubectl("default")?;
         command.current_dir(folder.path()).args(arguments).args(["--output=name", "--filename=."]);
         let deadline = Instant::now() + Duration::from_secs(120 + bodies.len() as u64);
-        let finished = Program::start(&mut command, &self.scratch)?.finish(deadline).await?;
+        let finished = Program::start(&mut command, self.0.dir())?.finish(deadline).await?;
         finished.status.and_then(|status| status.code()).with_context(|| format!("kubectl {} hung", arguments[0]))?;
         Ok((!finished.succeeded()).then(|| finished.stderr.text()))
     }

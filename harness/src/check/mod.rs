@@ -14,9 +14,9 @@ mod standins;
 mod write;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::Result;
 
 pub use self::finding::{Finding, Outcome, Type, Verdict, exit};
 use self::input::Input;
@@ -24,11 +24,13 @@ use self::install::Installer;
 use self::kubectl::Kubectl;
 pub use self::manifest::Manifest;
 pub use self::render::{Format, render, sentence};
+pub use self::write::LAST_APPLIED_LIMIT;
 use self::write::Writer;
 use crate::cluster::{Context, Lease};
 use crate::report::text::some_of;
 use crate::scenario::verbs::Mode;
-use crate::store::Tool;
+use crate::step::helm;
+use crate::step::shell::Shell;
 use crate::version::Wanted;
 
 /// Inputs that are installed together.
@@ -37,7 +39,6 @@ pub struct Release {
     pub manifests: Vec<Manifest>,
     /// These are rendered for each version.
     pub charts: Vec<PathBuf>,
-    helm: Option<PathBuf>,
 }
 
 /// What is asked of each version.
@@ -76,10 +77,7 @@ impl Release {
             }
         }
         if !release.charts.is_empty() {
-            release.helm = Some(match which::which("helm") {
-                Ok(own) => own,
-                Err(_) => context.store.tool(Tool::Helm).await?.map_err(|why| anyhow!("a chart needs Helm: {why}"))?,
-            });
+            helm::program(&context.store).await?;
         }
         Ok(release)
     }
@@ -88,12 +86,18 @@ impl Release {
         self.manifests.is_empty() && self.charts.is_empty()
     }
 
-    async fn render(&self, kubeconfig: &Path, options: &[OsString], scratch: &Path) -> Result<Rendered> {
+    async fn render(
+        &self,
+        context: &Context,
+        shell: &Shell<'_>,
+        namespace: &str,
+        options: &[OsString],
+    ) -> Result<Rendered> {
         let mut rendered = Rendered::default();
         for chart in &self.charts {
-            let home = tempfile::tempdir_in(scratch)?;
-            let helm = kubectl::isolated(self.helm.as_ref().context("Helm was not located")?, kubeconfig, home.path());
-            match chart::render(helm, chart, options, scratch).await? {
+            let mut command = shell.client(&helm::program(&context.store).await?, namespace)?;
+            helm::isolate(&mut command, shell.dir());
+            match chart::render(command, chart, options, shell.dir()).await? {
                 Ok(manifests) => rendered.manifests.extend(manifests),
                 Err(failure) => rendered.failures.push(failure),
             }
@@ -105,39 +109,30 @@ impl Release {
 impl Question {
     /// Asks one cluster, which is of no use for anything else afterwards.
     pub async fn ask(&self, lease: &Lease, context: &Context, outcome: &mut Outcome) -> Result<()> {
-        let (access, folder) = (lease.access(), context.workdir.folder("check")?);
+        let (access, shell) = (lease.access(), Shell::new(context, lease)?);
         outcome.version = Some(access.version);
         outcome.backend = Some(lease.spec.backend.name().into());
         outcome.node = Some(lease.abilities().node);
 
-        let (scratch, kubeconfig) = (folder.path(), tempfile::NamedTempFile::new_in(folder.path())?);
-        serde_json::to_writer(kubeconfig.as_file(), &*access.kubeconfig)?;
-        let kubeconfig = kubeconfig.path();
-        let kubectl = Kubectl {
-            program: access.kubectl,
-            kubeconfig: kubeconfig.into(),
-            cache: lease.kubectl_cache(),
-            scratch: scratch.into(),
-        };
-        let writer = Writer { api: access.api, kubectl, mode: self.mode, upgrading: false };
+        let writer = Writer { api: access.api, kubectl: Kubectl(&shell), mode: self.mode, upgrading: false };
         let mut installer = Installer::new(lease, writer, &self.namespace).await?;
 
-        let mut options = vec![OsString::from(format!("--namespace={}", self.namespace))];
         for (earlier, flag, values) in
             [(&self.dependencies, "--with", &[][..]), (&self.previous, "--from", &self.values)]
         {
             if earlier.is_empty() {
                 continue;
             }
-            let Rendered { manifests, mut failures } =
-                earlier.render(kubeconfig, &[&options, values].concat(), scratch).await?;
+            let Rendered { manifests, mut failures } = earlier.render(context, &shell, &self.namespace, values).await?;
             let lasting = earlier.manifests.iter().chain(&manifests).filter(|manifest| !chart::is_hook(manifest));
             failures.extend(installer.prepare(&lasting.collect::<Vec<_>>()).await?);
             outcome.notes.extend(left_out(flag, &failures));
         }
 
-        options.extend(self.values.iter().cloned().chain((!self.previous.is_empty()).then(|| "--is-upgrade".into())));
-        let Rendered { manifests, mut failures } = self.release.render(kubeconfig, &options, scratch).await?;
+        let mut options = self.values.clone();
+        options.extend((!self.previous.is_empty()).then(|| "--is-upgrade".into()));
+        let Rendered { manifests, mut failures } =
+            self.release.render(context, &shell, &self.namespace, &options).await?;
         let manifests: Vec<&Manifest> = self.release.manifests.iter().chain(&manifests).collect();
         anyhow::ensure!(!manifests.is_empty() || !failures.is_empty(), "the chart renders no object");
         failures.extend(installer.check(&manifests).await?);

@@ -20,7 +20,8 @@ use crate::scenario::verbs::Mode;
 
 const JSON: &str = "application/json";
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
-const ANNOTATIONS_LIMIT: usize = 256 << 10;
+/// The size from which an object may not fit into the 256 KiB that its annotations can have.
+pub const LAST_APPLIED_LIMIT: usize = 230 << 10;
 
 /// Refusals that may only mean that a controller or a cache is behind, and for how many seconds to try again.
 const PASSING: [(&str, u64); 8] = [
@@ -50,9 +51,9 @@ pub struct Written {
     code: u16,
 }
 
-pub struct Writer {
+pub struct Writer<'a> {
     pub api: Api,
-    pub kubectl: Kubectl,
+    pub kubectl: Kubectl<'a>,
     /// None is client-side apply for manifests, and Helm's way for charts.
     pub mode: Option<Mode>,
     /// Whether something was installed before, so that objects may exist.
@@ -89,7 +90,7 @@ impl Written {
     }
 }
 
-impl Writer {
+impl Writer<'_> {
     /// The answer for each target, in order.
     pub async fn write_all(&self, targets: &[Target<'_>]) -> Result<Vec<Written>> {
         let mut answers = Vec::new();
@@ -111,7 +112,7 @@ impl Writer {
 
     fn mode_of(&self, target: &Target<'_>) -> Mode {
         // Helm merges three ways too, but keeps its record outside the object, where size is no obstacle.
-        let is_large = || target.last_applied_text().len() > ANNOTATIONS_LIMIT * 9 / 10;
+        let is_large = || target.last_applied_text().len() > LAST_APPLIED_LIMIT;
         let unnamed = object::name(&target.body).is_empty();
         let by_helm = target.manifest.is_from_chart() && (unnamed || is_large());
         self.mode.unwrap_or(if by_helm { Mode::Create } else { Mode::Client })

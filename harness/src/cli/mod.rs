@@ -1,15 +1,18 @@
 //! The command line: a file per command, over the pieces that they share.
 
+mod check;
 mod clean;
 mod doctor;
 mod execute;
 mod fetch;
+mod init;
 mod lint;
 mod list;
 mod matrix;
 mod progress;
 mod report;
 mod run;
+mod scan;
 mod select;
 pub mod session;
 
@@ -47,6 +50,12 @@ enum Command {
     Run(run::Args),
     /// Merge runs or shards, and render their reports
     Report(report::Args),
+    /// Find out which versions accept some manifests, with no scenario written
+    Check(check::Args),
+    /// Find what in a live cluster was written with an API that a later version lacks
+    Scan(scan::Args),
+    /// Write a matrix.toml and an install scenario for existing manifests or a chart
+    Init(init::Args),
     /// Show the cells that `matrix` would run
     List(list::Args),
     /// Check scenarios and matrix.toml without a cluster
@@ -161,6 +170,9 @@ async fn dispatch(command: Command, config: &ConfigFlag) -> Ending {
         Command::Matrix(args) => matrix::run(args, config).await,
         Command::Run(args) => run::run(args, config).await,
         Command::Report(args) => report::run(&args),
+        Command::Check(args) => check::run(args, config).await,
+        Command::Scan(args) => scan::run(args, config).await,
+        Command::Init(args) => init::run(args, config).await,
         Command::List(args) => list::run(&args, config),
         Command::Lint(args) => lint::run(&args, config),
         Command::Doctor(args) => doctor::run(args, config).await,

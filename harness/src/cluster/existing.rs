@@ -26,7 +26,7 @@ impl Existing {
     }
 
     /// The paths in it are absolute, so that it works from another folder.
-    fn chosen(&self) -> Result<Value> {
+    pub fn chosen(&self) -> Result<Value> {
         let mut config = Kubeconfig::read_from(std::path::absolute(&self.kubeconfig)?)?;
         let names = config.contexts.iter().map(|context| context.name.as_str()).collect::<Vec<_>>().join(", ");
         let name = self.context.clone().or(config.current_context.take()).filter(|name| !name.is_empty());

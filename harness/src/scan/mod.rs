@@ -4,18 +4,18 @@ mod evidence;
 mod helm;
 mod render;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Result;
 use http::Request;
 use http::header::ACCEPT;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use self::evidence::{Evidence, Metadata};
+use self::evidence::Evidence;
 use self::helm::{Listed, Release};
 pub use self::render::{Format, render};
-use crate::api::{Api, ApiError, Discovery, METADATA_ONLY, Resource, object, with_query};
+use crate::api::{Api, ApiError, Discovery, METADATA_ONLY, Resource, object, provenance, with_query};
 use crate::version::{Version, Wanted};
 
 /// An object's annotations can have 256 KiB, and a release record 1 MiB.
@@ -42,7 +42,7 @@ pub struct Finding {
     pub namespace: String,
     pub kind: String,
     pub api_version: String,
-    pub evidence: Vec<Evidence>,
+    pub evidence: BTreeSet<Evidence>,
     /// The APIs in which the target serves the kind, the preferred one first.
     pub offered: Vec<String>,
     /// Whether the stored object can still be read after the upgrade.
@@ -66,8 +66,8 @@ pub enum Scope {
 }
 
 #[derive(Deserialize)]
-struct Page<T> {
-    items: Option<Vec<T>>,
+struct Page {
+    items: Option<Vec<Value>>,
     metadata: Continuation,
 }
 
@@ -86,7 +86,7 @@ struct Scan<'a> {
     target: &'a Discovery,
     objects: usize,
     /// The evidence for each object and apiVersion.
-    found: BTreeMap<(Identity, String), Vec<Evidence>>,
+    found: BTreeMap<(Identity, String), BTreeSet<Evidence>>,
     unseen: Vec<Unseen>,
 }
 
@@ -118,27 +118,22 @@ fn offered(target: &Discovery, kind: &str) -> Vec<String> {
 impl Scan<'_> {
     /// Reads Helm's records. Returns the objects that they list.
     async fn releases(&mut self, live: &Discovery) -> Result<HashSet<Identity>> {
-        #[derive(Deserialize)]
-        struct Secret {
-            metadata: Metadata,
-            #[serde(default)]
-            data: HashMap<String, String>,
-        }
         let Some(secrets) = live.find("secrets") else { return Ok(HashSet::new()) };
         let mut latest: BTreeMap<(String, String), (u64, Vec<Listed>)> = BTreeMap::new();
         let mut unreadable = Vec::new();
         let query = [("labelSelector", helm::SELECTOR), ("limit", RELEASES_PER_PAGE)];
-        let visit = |Secret { metadata, data }| {
-            let release = Release::decode(data.get("release").map_or("", String::as_str));
+        let visit = |secret: Value| {
+            let namespace = object::namespace(&secret);
+            let release = Release::decode(object::text(&secret["data"]["release"]));
             match release.and_then(|release| Ok((release.objects()?, release))) {
                 Ok((objects, release)) => {
-                    let known = latest.entry((metadata.namespace, release.name)).or_default();
+                    let known = latest.entry((namespace.into(), release.name)).or_default();
                     if release.revision >= known.0 {
                         *known = (release.revision, objects);
                     }
                 }
                 Err(error) => unreadable.push(Unseen {
-                    what: format!("Secret/{} in {}", metadata.name, metadata.namespace),
+                    what: format!("Secret/{} in {namespace}", object::name(&secret)),
                     reason: error.to_string(),
                 }),
             }
@@ -158,7 +153,7 @@ impl Scan<'_> {
                 let identity = (kind, namespace, name);
                 if lacking && object::is_built_in(&api_version) {
                     let evidence = Evidence::HelmRelease { release: format!("{home}/{release}"), revision };
-                    self.found.entry((identity.clone(), api_version)).or_default().push(evidence);
+                    self.found.entry((identity.clone(), api_version)).or_default().insert(evidence);
                 }
                 listed.insert(identity);
             }
@@ -167,17 +162,20 @@ impl Scan<'_> {
     }
 
     async fn objects_of(&mut self, resource: &Resource, by_helm: &HashSet<Identity>) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Item {
-            metadata: Metadata,
-        }
         let offered = offered(self.target, &resource.kind);
         let (mut count, mut found) = (0, Vec::new());
-        let visit = |Item { metadata }| {
+        let visit = |item: Value| {
             count += 1;
-            let identity = (resource.kind.clone(), metadata.namespace.clone(), metadata.name.clone());
-            let mut uses = metadata.uses(|api| !offered.iter().any(|known| known == api), by_helm.contains(&identity));
-            if uses.is_empty() && offered.is_empty() && !metadata.is_control_planes() && !by_helm.contains(&identity) {
+            let identity = (resource.kind.clone(), object::namespace(&item).into(), object::name(&item).into());
+            let unserved = provenance::unserved(&item, |api_version| offered.iter().any(|known| known == api_version));
+            let evidence =
+                |manager| Option::map_or(manager, Evidence::LastApplied, |manager| Evidence::ManagedFields { manager });
+            let mut uses: Vec<_> =
+                unserved.into_iter().map(|each| (each.api_version, evidence(each.manager))).collect();
+            if by_helm.contains(&identity) {
+                // Helm's entry outlives an upgrade that changes only the apiVersion, so its record knows better.
+                uses.retain(|(_, evidence)| !evidence.is_helms_entry());
+            } else if uses.is_empty() && offered.is_empty() {
                 uses.push((resource.api_version.clone(), Evidence::Stored));
             }
             found.extend(uses.into_iter().map(|(api_version, evidence)| ((identity.clone(), api_version), evidence)));
@@ -185,18 +183,20 @@ impl Scan<'_> {
         let what = [resource.plural.as_str(), resource.group()].join(".");
         self.each(resource, what.trim_end_matches('.'), &[("limit", OBJECTS_PER_PAGE)], METADATA_ONLY, visit).await?;
         self.objects += count;
-        found.into_iter().for_each(|(key, evidence)| self.found.entry(key).or_default().push(evidence));
+        for (key, evidence) in found {
+            self.found.entry(key).or_default().insert(evidence);
+        }
         Ok(())
     }
 
     /// Visits what may be listed of a resource, and notes what may not.
-    async fn each<T: DeserializeOwned>(
+    async fn each(
         &mut self,
         resource: &Resource,
         what: &str,
         query: &[(&str, &str)],
         accept: &str,
-        mut visit: impl FnMut(T),
+        mut visit: impl FnMut(Value),
     ) -> Result<()> {
         let path = |namespace: &str| with_query(&resource.collection(namespace), query);
         let (first, fallback) = match self.scope {
@@ -220,17 +220,12 @@ impl Scan<'_> {
 }
 
 /// Holds one page at a time.
-async fn pages<T: DeserializeOwned>(
-    api: &Api,
-    path: &str,
-    accept: &str,
-    visit: &mut impl FnMut(T),
-) -> Result<(), ApiError> {
+async fn pages(api: &Api, path: &str, accept: &str, visit: &mut impl FnMut(Value)) -> Result<(), ApiError> {
     let mut token = String::new();
     loop {
         let request = Request::get(with_query(path, &[("continue", &token)])).header(ACCEPT, accept);
         let body = api.exchange(request, Vec::new()).await?.accepted()?.body;
-        let page: Page<T> = serde_json::from_slice(&body)
+        let page: Page = serde_json::from_slice(&body)
             .map_err(|error| ApiError::Unreachable(format!("its answer is not a list: {:?}", error.classify())))?;
         page.items.into_iter().flatten().for_each(&mut *visit);
         token = page.metadata.token;

@@ -80,7 +80,7 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, apply: &Apply) -> Result<
 }
 
 /// kubectl and helm read the value of such a flag as a line of CSV.
-pub(super) fn file_flag(flag: &str, path: &Path) -> String {
+pub fn file_flag(flag: &str, path: &Path) -> String {
     format!("{flag}=\"{}\"", path.to_string_lossy().replace('"', "\"\""))
 }
 

@@ -42,8 +42,11 @@ pub async fn run(cell: &mut Cell<'_>, check: &CheckApis) -> Result<Outcome, Halt
         let same = |resource: &Resource| resource.kind == object::kind(object);
         for evidence in provenance::unserved(object, |api_version| !lacks(api_version, &same)) {
             let (title, advice) = (object::title(object), successor(&target, &same));
-            findings
-                .insert(format!("{title} was written as {}, says {}{advice}", evidence.api_version, evidence.source));
+            findings.insert(format!(
+                "{title} was written as {}, says {}{advice}",
+                evidence.api_version,
+                evidence.source()
+            ));
         }
     }
     let mut judge = |request: Request| {

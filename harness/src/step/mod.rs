@@ -1,6 +1,6 @@
 //! What each verb does. A verb sees only its cell: the API, kubectl, programs and variables.
 
-mod apply;
+pub mod apply;
 mod assert;
 mod check_apis;
 mod delete;
