@@ -2,3 +2,4 @@
 
 mod conformance;
 mod containers;
+mod support;
