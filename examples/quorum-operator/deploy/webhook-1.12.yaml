@@ -7,6 +7,7 @@ webhooks:
   - name: stores.quorum.example.com
     clientConfig:
       service: {name: quorum-webhook, namespace: quorum-system, path: /validate}
+      caBundle: "" # kubectl 1.12 insists on the key
     rules:
       - apiGroups: [quorum.example.com]
         apiVersions: [v1, v1beta1]
