@@ -16,6 +16,7 @@ mod run;
 mod scale;
 pub mod shell;
 mod start;
+mod steady;
 mod upgrade;
 mod wait;
 

@@ -1,12 +1,15 @@
 //! `wait`: for a rollout, a condition or a deletion.
 
+use std::time::Duration;
+
 use futures::StreamExt;
 use serde_json::Value;
-use tokio::time::timeout_at;
+use tokio::time::{sleep, timeout_at};
 
-use super::{Call, Cell, Failure, Halt, Outcome};
+use super::{Call, Cell, Failure, Halt, Outcome, steady};
 use crate::api::{Query, object};
 use crate::matcher::condition::{self, Progress};
+use crate::results::NodeKind;
 use crate::scenario::verbs::{Goal, Wait};
 
 pub async fn run(cell: &Cell<'_>, call: &Call<'_>, wait: &Wait) -> Result<Outcome, Halt> {
@@ -17,7 +20,26 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, wait: &Wait) -> Result<Outcom
         Goal::Condition { kind, status } => condition::condition(object, kind, status),
         Goal::Delete => still_there(object),
     };
-    until(cell, call, &query, wait.goal == Goal::Delete, progress).await.map(|()| Outcome::default())
+    let means_running = match &wait.goal {
+        Goal::Rollout => true,
+        Goal::Condition { kind, status } => {
+            ["ready", "available"].contains(&kind.to_lowercase().as_str()) && status.eq_ignore_ascii_case("true")
+        }
+        Goal::Delete => false,
+    };
+    loop {
+        until(cell, call, &query, wait.goal == Goal::Delete, progress).await?;
+        if !means_running || cell.lease.abilities().node == NodeKind::Simulated {
+            return Ok(Outcome::default());
+        }
+        let Some(why) = steady::stumble(&cell.api(), &query, call.deadline).await else {
+            return Ok(Outcome::default());
+        };
+        // The workload's status follows its Pods' with a delay.
+        if timeout_at(call.deadline, sleep(Duration::from_millis(500))).await.is_err() {
+            return Err(call.timed_out(why).into());
+        }
+    }
 }
 
 pub(super) fn still_there(object: &Value) -> Progress {
