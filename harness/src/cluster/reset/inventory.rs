@@ -67,6 +67,21 @@ fn is_mirror_pod(object: &Value) -> bool {
         && object["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_string()
 }
 
+fn without_order_or_versions(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => {
+            let mut items: Vec<Value> = items.iter().map(without_order_or_versions).collect();
+            items.sort_by_cached_key(Value::to_string);
+            items.into()
+        }
+        Value::Object(map) => {
+            let kept = map.iter().filter(|(key, _)| *key != "resourceVersion");
+            kept.map(|(key, value)| (key.clone(), without_order_or_versions(value))).collect()
+        }
+        other => other.clone(),
+    }
+}
+
 impl Item {
     pub fn uid(&self) -> &str {
         object::uid(&self.object)
@@ -97,6 +112,12 @@ impl Item {
             && !self.object["aggregationRule"].is_null()
         {
             rules.sort_by_cached_key(Value::to_string);
+        }
+        // These follow from Services and Pods, and note the resourceVersion of each Pod, in no fixed order.
+        if self.resource.plural == "endpoints" || self.resource.plural == "endpointslices" {
+            for key in ["subsets", "endpoints", "ports"] {
+                content[key] = without_order_or_versions(&content[key]);
+            }
         }
         if let Some(metadata) = content["metadata"].as_object_mut() {
             metadata.retain(|key, _| !["resourceVersion", "managedFields", "generation"].contains(&key.as_str()));
