@@ -1,5 +1,6 @@
 //! Tests of the `kubematrix` command, against real API servers wherever a cluster is involved.
 
+mod backends;
 mod conformance;
 mod containers;
 mod support;

@@ -1,0 +1,106 @@
+//! Choosing a backend on hosts that lack something, and running on a cluster that is not ours.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use crate::support::{Project, Ran};
+
+const KUBECONFIG: &str = "# Mine.\napiVersion: v1\nkind: Config\ncurrent-context: mine\n";
+const ONE_STEP: &str = "steps: [{apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}}]";
+
+/// Runs a command as a user who has a kubeconfig, and checks that it stays as it is.
+pub fn run_at_home(project: &Project, command: &mut Command) -> Ran {
+    project.file("home/.kube/config", KUBECONFIG);
+    let cache = std::env::var_os("KUBEMATRIX_CACHE").unwrap_or(dirs::cache_dir().unwrap().join("kubematrix").into());
+    command.env("HOME", project.path("home")).env("KUBEMATRIX_CACHE", cache).env_remove("KUBECONFIG");
+    let ran = project.ran(command.output().unwrap());
+    assert_eq!(std::fs::read_to_string(project.path("home/.kube/config")).unwrap(), KUBECONFIG);
+    assert_eq!(std::fs::read_dir(project.path("home/.kube")).unwrap().count(), 1);
+    ran
+}
+
+#[test]
+fn with_no_docker_kind_is_passed_over_unless_it_is_asked_for() {
+    let project = Project::new("1.21", "");
+    project.file("matrix.toml", "kubernetes = [\"1.21\"]").scenario("a", ONE_STEP).scenario("b", ONE_STEP);
+    let run = |args: &[&str]| run_at_home(&project, project.command(args).env("PATH", project.path("no-programs")));
+
+    let ran = run(&["matrix"]);
+    assert_eq!(ran.exits(0).cell("b")["backend"], "process");
+    assert_eq!(ran.stderr.matches("kind was passed over for 1.21: `docker` is not on PATH").count(), 1);
+
+    let ran = run(&["matrix", "--backend", "kind"]);
+    ran.exits(3).has("a", "unavailable", "`docker` is not on PATH");
+    assert!(ran.stdout.contains("`docker` is not on PATH") && ran.boots() == 0, "{}", ran.stdout);
+
+    let ran = run(&["doctor"]);
+    assert!(ran.exits(0).stdout.ends_with("a run would use\n  1.21         process\n"), "{}", ran.stdout);
+}
+
+/// What `doctor` says of kind on a host whose `docker` answers as these `case` branches do.
+fn diagnosis(versions: &str, answers: &str) -> String {
+    let project = Project::new(versions, "");
+    let script =
+        format!("#!/bin/sh\necho \"$*\" >>calls\ncase $* in\n{answers}\n'image ls'*|ps*) ;;\n*) exit 1 ;;\nesac");
+    let docker = project.file("bin/docker", script).path("bin/docker");
+    std::fs::set_permissions(docker, PermissionsExt::from_mode(0o755)).unwrap();
+    let mut doctor = project.command(&["doctor", "--backend", "kind"]);
+    doctor.env("PATH", project.path("bin")).env("KUBEMATRIX_SOURCES", "images").env_remove("DOCKER_HOST");
+    let ran = project.ran(doctor.env("KUBEMATRIX_CACHE", project.path("cache")).output().unwrap());
+    let calls = std::fs::read_to_string(project.path("calls")).unwrap();
+    format!("{}asked the registry {} times", ran.exits(3).stdout, calls.matches("manifest inspect").count())
+}
+
+#[test]
+fn doctor_names_what_a_host_lacks_and_the_remedy() {
+    let info = r#"info*) echo '{"CgroupVersion": "2", "Architecture": "aarch64"}' ;;"#;
+    let amd64_only = r#"manifest*) echo '{"Descriptor": {"platform": {"architecture": "amd64"}}}' ;;"#;
+    let no_network = "manifest*) echo 'dial tcp: i/o timeout' >&2; exit 1 ;;";
+    for (versions, answers, expected) in [
+        ("1.21", "info*) echo 'permission denied' >&2; exit 1 ;;", "join the group `docker`"),
+        (
+            "1.21",
+            r#"info*) echo '{"ServerErrors": ["Cannot connect"]}' ;;"#,
+            "does not answer (Cannot connect); start it",
+        ),
+        ("1.12..1.18", info, "1.12..1.18   passed over: the engine uses cgroup v2"),
+        ("1.21", &format!("{info}\n{amd64_only}"), "it is not published for arm64"),
+        ("1.20..1.22", &format!("{info}\n{no_network}"), "asked the registry 1 times"),
+        ("1.21", &format!("{info}\n'image inspect'*) ;;"), "install kind v0.20.0"),
+    ] {
+        let said = diagnosis(versions, answers);
+        assert!(said.contains(expected), "{said}");
+    }
+}
+
+#[test]
+fn an_existing_cluster_keeps_all_but_what_the_scenario_made() {
+    let project = Project::new("1.21", "");
+    let role = |name: &str| {
+        format!("{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {name}}}}}")
+    };
+    let inner = format!("steps: [{{apply: {}}}, {{apply: {}}}]", role("theirs"), role("ours"));
+    project.file("inner/matrix.toml", "kubernetes = [\"1.21\"]").file("inner/scenarios/makes/scenario.yaml", inner);
+    project.file("inner/scenarios/upgrades/scenario.yaml", "steps: [{upgradeCluster: next}]");
+    project.file("inner/scenarios/gated/scenario.yaml", format!("cluster: {{featureGates: {{A: true}}}}\n{ONE_STEP}"));
+    let outer = r#"
+        steps:
+          - run: [kubectl, create, clusterrole, theirs, --verb=get, --resource=pods]
+          - run: kubectl get namespaces,clusterroles -o name
+            capture: before
+          - run: cd "$ROOT_DIR/inner" && "$VAR_KUBEMATRIX" matrix --kubeconfig "$KUBECONFIG"
+            timeout: 5m
+          - run: test "$(kubectl get namespaces,clusterroles -o name)" = "$VAR_BEFORE"
+            retry: true
+    "#;
+    let program = format!("kubematrix={}", env!("CARGO_BIN_EXE_kubematrix"));
+    project.scenario("outer", outer).run(&["matrix", "--var", &program]).exits(0);
+    let results = serde_json::from_slice(&std::fs::read(project.path("inner/reports/results.json")).unwrap()).unwrap();
+    let inner = Ran { code: 0, stdout: String::new(), stderr: String::new(), results };
+    inner.has("makes", "passed", "").has("upgrades", "skipped", "existing cluster").has(
+        "gated",
+        "skipped",
+        "existing cluster",
+    );
+    assert_eq!(inner.cell("makes")["backend"], "existing");
+}
