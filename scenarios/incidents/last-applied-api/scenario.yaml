@@ -18,6 +18,6 @@ steps:
     checkApis: next
     expect:
       when: "1.21"
-      error: {matches: "Ingress.*/applied"}
+      error: Ingress/applied was written as networking.k8s.io/v1beta1
   - include: upgrade.yaml
     when: "1.21"

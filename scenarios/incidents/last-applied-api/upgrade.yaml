@@ -2,7 +2,7 @@
 - name: check the created Ingress
   checkApis: next
   expect:
-    error: {matches: "Ingress.*/created"}
+    error: Ingress/created was written as networking.k8s.io/v1beta1
 - run: [kubectl, get, ingresses.v1.networking.k8s.io/applied, "--output=jsonpath={.metadata.uid}"]
   capture: uid
 - upgradeCluster: next

@@ -6,18 +6,23 @@ steps:
     run: bash big-crd.sh
     capture: big
   - name: client-side apply
-    run: [kubectl, apply, --validate=false, -f, "${big}"]
+    apply: ${big}
+    validate: false
     expect:
       error: {matches: "metadata.annotations: Too long: .* 262144 "}
   - name: server-side apply
-    run: [kubectl, apply, --server-side, --validate=false, -f, "${big}"]
+    apply: ${big}
+    mode: server
+    validate: false
     expect:
       when: "1.16"
       error: conflicts with "before-first-apply"
-  - run: [kubectl, delete, crd, rivets.demo.example.com, --ignore-not-found]
+  - delete: crd/rivets.demo.example.com
+    when: "1.17.."
   - name: create
-    run: [kubectl, create, --validate=false, -f, "${big}"]
-  - wait: crd/rivets.demo.example.com
-    for: condition=Established
+    apply: ${big}
+    mode: create
+    validate: false
+  - delete: crd/rivets.demo.example.com
 finally:
   - run: [rm, "${big}"]
