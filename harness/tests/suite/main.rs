@@ -3,4 +3,5 @@
 mod backends;
 mod conformance;
 mod containers;
+mod operator;
 mod support;
