@@ -4,4 +4,5 @@ mod backends;
 mod conformance;
 mod containers;
 mod operator;
+mod reports;
 mod support;
