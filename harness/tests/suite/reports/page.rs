@@ -56,7 +56,7 @@ fn the_second_night_leads_with_its_regression_and_keeps_text_as_text() {
     assert_eq!(browser.requests().len(), 1, "{:?}", browser.requests());
 }
 
-/// The fixture is what the first release wrote. It never changes.
+/// The two files hold made-up cells as the first release stored them. They never change.
 #[test]
 fn results_of_format_1_give_a_page_that_works_without_scripts_or_network() {
     let project = project("1.22", "", &[]);
