@@ -13,7 +13,7 @@ use serde_json::json;
 
 const MINOR: u32 = 21;
 
-async fn boot(backend: Backend, existing: Option<Existing>) -> (Lease, Arc<Context>) {
+pub async fn boot(backend: Backend, existing: Option<Existing>) -> (Lease, Arc<Context>) {
     let workdir = Workdir::create().unwrap();
     let config = Config::load(None, workdir.path()).unwrap();
     let store = Store::from_env(MultiProgress::with_draw_target(ProgressDrawTarget::hidden())).unwrap();

@@ -1,0 +1,94 @@
+use std::path::Path;
+
+use kubematrix::cluster::Backend;
+use kubematrix::cluster::audit::Cursor;
+use serde_json::json;
+
+use super::*;
+use crate::conformance::boot;
+
+const SCAN: &str = "scan --kubeconfig kubeconfig --target 1.22";
+
+fn ingress(name: &str, migrated: bool) -> String {
+    let (version, spec) = match migrated {
+        false => ("v1beta1", "backend: {serviceName: a, servicePort: 80}"),
+        true => ("v1", "defaultBackend: {service: {name: a, port: {number: 80}}}"),
+    };
+    format!("apiVersion: networking.k8s.io/{version}\nkind: Ingress\nmetadata: {{name: {name}}}\nspec: {{{spec}}}\n")
+}
+
+/// Each finding as its object and the types of its evidence.
+fn evidence(report: &Value) -> Vec<String> {
+    let line = |finding: &Value| {
+        let types = finding["evidence"].as_array().unwrap().iter().map(|each| each["type"].as_str().unwrap());
+        format!("{} {}", finding["object"].as_str().unwrap(), types.collect::<Vec<_>>().join(","))
+    };
+    report["findings"].as_array().unwrap().iter().map(line).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn old_writes_are_found_without_a_write_and_not_once_they_are_migrated() {
+    let (lease, context) = boot(Backend::Process, None).await;
+    let (access, helm) = (lease.access(), kubematrix::step::helm::program(&context.store).await.unwrap());
+    let project = folder(&[("kubeconfig", &access.kubeconfig.to_string()), CHART[0]]);
+    let client = |program: &Path, line: &str| {
+        let mut command = Command::new(program);
+        command.args(line.split(' ')).current_dir(project.path("")).env("HOME", project.path(""));
+        finish(&project, command.env("KUBECONFIG", "kubeconfig"), 0);
+    };
+    let install = |migrated: bool, verb: &str| {
+        for (file, name) in
+            [("applied.yaml", "applied"), ("created.yaml", "created"), ("chart/templates/a.yaml", "helmed")]
+        {
+            project.file(file, ingress(name, migrated));
+        }
+        client(&access.kubectl, "apply -f applied.yaml");
+        client(&access.kubectl, &format!("{verb} -f created.yaml"));
+        client(&helm, "upgrade --install shop chart");
+    };
+    install(false, "create");
+    client(&access.kubectl, "label ingress --all touched=through-v1");
+    // More than one page.
+    for number in 0..120 {
+        let body = json!({"metadata": {"name": format!("filler-{number}")}});
+        access.api.create("/api/v1/namespaces/default/configmaps", &body).await.unwrap();
+    }
+
+    let log = lease.cluster.audit_log().unwrap();
+    let mut cursor = Cursor::at_end(Some(&log));
+    let report = json(run(&project, &format!("{SCAN} --format json"), 1));
+    let expected = [
+        "Ingress/applied last-applied,managed-fields",
+        "Ingress/created managed-fields",
+        "Ingress/helmed helm-release",
+    ];
+    assert_eq!(evidence(&report), expected);
+    assert_eq!(report["findings"][0]["offered"], json!(["networking.k8s.io/v1"]));
+    assert_eq!(report["unseen"], json!([]));
+    let mut requests = Vec::new();
+    cursor.read(&log, |request| requests.extend((request.user_agent == "kubematrix").then_some(request))).unwrap();
+    assert!(requests.iter().all(|request| request.verb == "list"), "{requests:?}");
+    assert_eq!(requests.iter().filter(|request| request.object_ref.resource == "configmaps").count(), 2);
+    assert!(run(&project, SCAN, 1).stdout.contains("will survive the upgrade. The manifests and clients"));
+
+    client(&access.kubectl, "create role reader --verb=list --resource=ingresses.networking.k8s.io");
+    client(&access.kubectl, "create rolebinding reader --role=reader --user=reader");
+    let mut limited = Value::clone(&access.kubeconfig);
+    limited["users"][0]["user"]["as"] = "reader".into();
+    project.file("limited", limited.to_string());
+    let limited = "scan --kubeconfig limited --target 1.22";
+    let said = run(&project, limited, 1).stdout;
+    assert!(said.contains("Ingress/helmed in default: managedFields of helm"), "{said}");
+    assert!(
+        said.contains("Could not see (forbidden): Helm releases, ") && said.contains("k8s.io outside default"),
+        "{said}"
+    );
+
+    install(true, "apply");
+    assert!(run(&project, SCAN, 0).stdout.contains("none was written with an API that 1.22 lacks"));
+    client(&access.kubectl, "delete ingress helmed");
+    assert!(run(&project, &format!("{limited} --strict"), 3).stdout.ends_with("the scan is incomplete\n"));
+    lease.cluster.teardown().await.unwrap();
+    assert!(run(&project, SCAN, 3).stderr.contains("does not answer"));
+    run(&project, "scan --kubeconfig absent --target 1.22", 2);
+}
