@@ -51,5 +51,7 @@ pub async fn log(api: &Api, pod: &Value, container: &Value, last_lines: Option<u
         return current;
     }
     let previous = api.get_text(&with_query(&path, &[("previous", "true")])).await;
+    // Once it has removed the earlier container, the kubelet answers 200 with a complaint in place of the log.
+    let previous = previous.ok().filter(|log| !log.starts_with("unable to retrieve container logs"));
     Ok(previous.unwrap_or_default() + &current?)
 }

@@ -11,6 +11,7 @@ use crate::conformance::conforms;
 use crate::support::{Project, Ran, eventually, repository};
 
 const REAL_NODES: &str = "harness/tests/data/containers/matrix.toml";
+const SHIPPED: &str = "harness/tests/data/containers/shipped.toml";
 
 fn docker(args: &[&str]) -> String {
     let output = Command::new("docker").args(args).output().unwrap();
@@ -54,7 +55,7 @@ async fn testcontainers_conforms() {
 #[test]
 #[ignore = "needs an engine and node images: ci/test-containers"]
 fn kind_gives_the_grid_of_process_on_one_cluster() {
-    let on = |more: &[&str]| matrix("matrix.toml", &[&["--k8s", "1.22", "--tag", "basic,http"], more].concat());
+    let on = |more: &[&str]| matrix(SHIPPED, &[&["--k8s", "1.22", "--tag", "basic,http"], more].concat());
     let (kind, process) = (on(&[]), on(&["--backend", "process"]));
     assert_eq!(grid(kind.exits(0)), grid(process.exits(0)));
     assert_eq!(kind.has("http", "passed", "").has("install", "passed", "").boots(), 1, "{}", kind.stderr);
@@ -65,7 +66,7 @@ fn kind_gives_the_grid_of_process_on_one_cluster() {
 #[test]
 #[ignore = "needs an engine and a base image: ci/test-containers"]
 fn testcontainers_runs_the_basic_scenarios_and_upgrades() {
-    let ran = matrix("matrix.toml", &["--k8s", "1.21", "--tag", "basic", "--backend", "testcontainers"]);
+    let ran = matrix(SHIPPED, &["--k8s", "1.21", "--tag", "basic", "--backend", "testcontainers"]);
     assert!(ran.exits(0).cells().iter().all(|cell| cell["status"] == "passed" && cell["backend"] == "testcontainers"));
     ran.has("upgrade-cluster", "passed", "");
 }
