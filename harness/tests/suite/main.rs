@@ -2,8 +2,13 @@
 
 mod backends;
 mod check;
+mod basic;
 mod conformance;
 mod containers;
+mod faults;
+mod input;
+mod isolation;
 mod operator;
 mod reports;
 mod support;
+mod verdicts;

@@ -125,3 +125,13 @@ pub fn eventually(what: &str, mut happened: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(50));
     }
 }
+
+/// A release's programs, from the cache or conda-forge.
+pub fn binaries(minor: u32) -> kubematrix::store::Binaries {
+    let bars = indicatif::MultiProgress::with_draw_target(indicatif::ProgressDrawTarget::hidden());
+    let store = kubematrix::store::Store::from_env(bars).unwrap();
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let located = store.locate(kubematrix::version::Wanted::minor(minor), None).await.unwrap().unwrap();
+        store.binaries(&located).await.unwrap()
+    })
+}

@@ -56,8 +56,8 @@ impl Recipe<'_> {
             format!("--listen-peer-urls={peers}"),
             format!("--initial-advertise-peer-urls={peers}"),
             format!("--initial-cluster=default={peers}"),
-            "--heartbeat-interval=20".into(),
-            "--election-timeout=100".into(),
+            "--heartbeat-interval=50".into(),
+            "--election-timeout=250".into(),
         ];
         let mut etcd = Component::new("etcd", &self.binaries.etcd, args);
         // As variables, because a release that does not know one ignores it.

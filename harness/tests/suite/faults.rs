@@ -1,0 +1,267 @@
+//! Interrupts, dying components, unruly steps and other users.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use walkdir::WalkDir;
+
+use crate::support::{Project, eventually};
+
+const NOBODY: u32 = 65534;
+const HANGS: &str = "
+steps:
+  - run: setsid sleep 600 & touch ../../started; sleep 600
+    timeout: 10m
+finally:
+  - run: touch ../../finally-ran
+";
+
+fn start(project: &Project, args: &[&str]) -> Child {
+    project.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+fn signal(child: &Child, signal: Signal) {
+    kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+}
+
+#[test]
+fn an_interrupt_in_a_step_writes_whole_reports_and_leaves_nothing() {
+    let project = Project::new("1.21", "");
+    let child = start(project.scenario("a", HANGS).scenario("b", HANGS), &["matrix", "--jobs", "1"]);
+    eventually("the step starts", || project.path("started").exists());
+    signal(&child, Signal::SIGINT);
+    let ran = project.ran(child.wait_with_output().unwrap());
+    ran.exits(130).has("a", "error", "interrupted").has("b", "error", "stopped before this cell");
+    assert_eq!(ran.results["complete"], false);
+    assert_eq!(fs::read_to_string(project.path("reports/junit.xml")).unwrap().matches("<error ").count(), 2);
+    assert!(project.path("finally-ran").exists());
+    project.assert_nothing_is_left();
+}
+
+#[test]
+fn sigterm_and_sigkill_during_a_boot_leave_nothing() {
+    for (sent, code) in [(Signal::SIGTERM, 143), (Signal::SIGKILL, -1)] {
+        let project = Project::new("1.21", "");
+        let child = start(project.scenario("a", HANGS), &["matrix"]);
+        eventually("the API server starts", || project.processes().len() >= 4);
+        signal(&child, sent);
+        project.ran(child.wait_with_output().unwrap()).exits(code).has("a", "error", "stopped before this cell");
+        project.assert_nothing_is_left();
+    }
+}
+
+#[test]
+fn clean_removes_what_a_run_left_whose_watchdog_was_killed_too() {
+    let project = Project::new("1.21", "");
+    let mut child = start(project.scenario("a", HANGS), &["matrix"]);
+    eventually("the step starts", || project.path("started").exists());
+    assert!(project.run(&["clean"]).exits(0).stdout.contains("nothing"), "a live run is left alone");
+    let is_watchdog = |pid: &String| {
+        fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains("\0watchdog\0"))
+    };
+    let watchdog = project.processes().into_iter().find(is_watchdog).unwrap();
+    kill(Pid::from_raw(watchdog.parse().unwrap()), Signal::SIGKILL).unwrap();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(project.temporary_files(), 1);
+    assert!(project.run(&["clean"]).exits(0).stdout.contains("removed"));
+    project.assert_nothing_is_left();
+}
+
+#[test]
+fn a_component_that_dies_is_an_error_and_the_rest_run_on_a_new_cluster() {
+    // It finds the component by its working directory, which is in this run's own folder.
+    let killing = |name: &str, then: &str| {
+        format!(
+            "
+steps:
+  - run: |
+      for process in /proc/[0-9]*; do
+        if [[ $process/cwd -ef $(echo \"${{KUBECONFIG%/*/*}}\"/plane-*) && $(<$process/comm) = {name} ]]; then kill -9 ${{process#/proc/}}; fi
+      done
+      {then}
+    expect: {{error: refused}}
+"
+        )
+    };
+    let project = Project::new("1.21", "");
+    project
+        .scenario("1-etcd", &killing("etcd", "sleep 600"))
+        .scenario("2-server", &killing("kube-apiserver", "echo refused; false"));
+    let ran = project.scenario("3-fine", "steps: [{run: 'true'}]").run(&["matrix", "--jobs", "1"]);
+    ran.exits(3).has("1-etcd", "error", "etcd was killed by SIGKILL; its last lines:");
+    ran.has("2-server", "error", "kube-apiserver was killed by SIGKILL").has("3-fine", "passed", "");
+}
+
+#[test]
+fn unruly_steps_end_with_their_children_in_bounded_memory() {
+    let project = Project::new("1.21", "");
+    project.scenario("1-daemon", "steps: [{run: 'setsid -f sleep 600; (sleep 600 &)'}]");
+    project.scenario("2-deaf", "steps: [{run: \"trap '' TERM; setsid sleep 600 & sleep 600\", timeout: 1s}]");
+    project.scenario(
+        "3-loud",
+        "steps: [{run: 'head -c 1G /dev/zero; echo the end', timeout: 5m, expect: {stdout: the end}}]",
+    );
+    let after = "
+steps:
+  - run: |
+      for process in /proc/[0-9]*; do [[ ! $process/cwd -ef ../1-daemon && ! $process/cwd -ef ../2-deaf ]] || exit 1; done
+      test $(awk '/VmHWM/ {print $2}' /proc/$PPID/status) -lt 200000
+";
+    let ran = project.scenario("4-after", after).run(&["matrix", "--jobs", "1"]);
+    ran.exits(1).has("1-daemon", "passed", "").has("2-deaf", "failed", "timed out after 1s");
+    ran.has("3-loud", "passed", "").has("4-after", "passed", "");
+    assert!(fs::metadata(project.path("reports/results.json")).unwrap().len() < 100_000);
+}
+
+#[test]
+fn secrets_and_tokens_appear_nowhere_in_the_output() {
+    let scenario = "
+steps:
+  - apply: {apiVersion: v1, kind: Secret, metadata: {name: applied}, stringData: {password: correct-horse, pin: 'z9'}}
+  - run: kubectl create secret generic made --from-literal=key=\"battery-$((40 + 2))\"; echo battery-$((40 + 2))
+  - run: kubectl get secrets --output yaml; cat \"$KUBECONFIG\"; cp \"$KUBECONFIG\" ../../kubeconfig
+  - apply: {apiVersion: v1, kind: Secret, metadata: {name: applied}, data: {password: staple-not-base64}}
+finally:
+  - {assert: {apiVersion: v1, kind: Secret, metadata: {name: applied}, data: {pin: eA==}}, timeout: 2s}
+";
+    let project = Project::new("1.21", "");
+    let ran = project.scenario("s", scenario).run(&["run", "s", "--k8s", "1.21"]);
+    ran.exits(1).has("s", "failed", "illegal base64");
+    let kubeconfig = fs::read_to_string(project.path("kubeconfig")).unwrap();
+    let token = kubeconfig.split("token: ").nth(1).unwrap().lines().next().unwrap().trim_matches('\'');
+    let files = WalkDir::new(project.path("reports")).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    let output: String =
+        files.map(|file| fs::read_to_string(file.path()).unwrap()).chain([ran.stdout, ran.stderr]).collect();
+    assert!(output.contains("name: applied") && output.contains("[redacted]"));
+    for secret in [
+        "correct-horse",
+        "Y29ycmVjdC1ob3JzZQ",
+        "battery-42",
+        "YmF0dGVyeS00Mg",
+        "staple-not-base64",
+        "eyJhbGci",
+        "ZXlKaGJHY2",
+        token,
+    ] {
+        let at = output.find(secret);
+        assert!(
+            at.is_none(),
+            "{secret}: {:?}",
+            at.map(|at| &output[output.floor_char_boundary(at.saturating_sub(200))..at])
+        );
+    }
+}
+
+/// As root the run is handed to `nobody`, so that it is an ordinary user's either way.
+#[test]
+fn it_runs_as_an_ordinary_user_with_no_home_a_dead_proxy_and_no_way_in_for_others() {
+    let scenario = "
+steps:
+  - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}
+  - name: the keys and etcd's socket are in a folder that only this user can enter
+    run: test \"$(stat -c %a \"${KUBECONFIG%/*/*}\")\" = 700 && test -S \"${KUBECONFIG%/*/*}\"/plane-*/etcd.sock:0
+  - name: the API server wants credentials
+    run: kubectl --token=wrong get --raw /version
+    expect: {error: logged in}
+  - name: the one port of the control plane is on loopback
+    run: |
+      for process in /proc/[0-9]*; do
+        [[ $process/cwd -ef $(echo \"${KUBECONFIG%/*/*}\"/plane-*) ]] || continue
+        for socket in $(find $process/fd -lname 'socket:*' -printf '%l\\n' 2>/dev/null | tr -dc '0-9\\n'); do
+          awk -v inode=$socket '$4 == \"0A\" && $10 == inode {print $2}' /proc/net/tcp*
+        done
+      done
+    expect: {stdout: {matches: '^0100007F:[0-9A-F]{4}$'}}
+";
+    let project = Project::new("1.21", "[versions.\"1.21\"]\nbin_dir = \"bin\"");
+    fs::create_dir(project.path("bin")).unwrap();
+    let binaries = crate::support::binaries(21);
+    for program in [
+        binaries.etcd,
+        binaries.apiserver,
+        binaries.controller_manager,
+        binaries.scheduler,
+        binaries.kubectl,
+        env!("CARGO_BIN_EXE_kubematrix").into(),
+    ] {
+        fs::copy(&program, project.path("bin").join(program.file_name().unwrap())).unwrap();
+    }
+    project.scenario("s", scenario);
+    for dir in ["", "tmp"] {
+        fs::set_permissions(project.path(dir), fs::Permissions::from_mode(0o777)).unwrap();
+    }
+    // A port that is ours and refuses every connection.
+    let proxy = tokio::net::TcpSocket::new_v4().unwrap();
+    proxy.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let proxy_url = format!("http://{}", proxy.local_addr().unwrap());
+    let mut command = Command::new(project.path("bin/kubematrix"));
+    command
+        .arg("matrix")
+        .current_dir(project.path(""))
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .env("TMPDIR", project.path("tmp"));
+    command
+        .env("HOME", "/nonexistent")
+        .env("KUBEMATRIX_SOURCES", "none")
+        .env("HTTP_PROXY", &proxy_url)
+        .env("HTTPS_PROXY", &proxy_url);
+    if nix::unistd::geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    project.ran(command.output().unwrap()).exits(0).has("s", "passed", "");
+}
+
+#[test]
+fn keep_leaves_the_objects_up_until_an_interrupt() {
+    let project = Project::new("1.21", "");
+    project.scenario("s", "steps: [{apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: kept}}}]");
+    let mut command = project.command(&["run", "s", "--k8s", "1.21", "--keep"]);
+    let child =
+        command.stdout(fs::File::create(project.path("stdout")).unwrap()).stderr(Stdio::piped()).spawn().unwrap();
+    let printed = || fs::read_to_string(project.path("stdout")).unwrap();
+    eventually("it says how to reach the cluster", || printed().contains("get all"));
+    let advice = printed().lines().skip(1).collect::<Vec<_>>().join("\n").replace("get all", "get configmap kept");
+    assert!(
+        Command::new("bash")
+            .args(["-ec", &advice])
+            .env("HOME", project.path("home"))
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    signal(&child, Signal::SIGINT);
+    project.ran(child.wait_with_output().unwrap()).exits(0).has("s", "passed", "");
+    project.assert_nothing_is_left();
+}
+
+#[test]
+fn watch_runs_again_on_the_same_cluster_made_clean() {
+    let scenario = |last: &str| {
+        format!(
+            "steps:\n- apply: {{apiVersion: v1, kind: Namespace, metadata: {{name: once}}}}\n  mode: create\n- {last}"
+        )
+    };
+    let project = Project::new("1.21", "");
+    let mut command =
+        project.scenario("s", &scenario("run: 'false'")).command(&["run", "s", "--k8s", "1.21", "--watch"]);
+    let child =
+        command.stderr(fs::File::create(project.path("stderr")).unwrap()).stdout(Stdio::piped()).spawn().unwrap();
+    let printed = || fs::read_to_string(project.path("stderr")).unwrap();
+    for (runs, next) in [(1, "rnu: 'true'"), (2, "run: 'true'")] {
+        eventually("it waits", || printed().matches("waiting for a change").count() == runs);
+        project.file("next.yaml", scenario(next));
+        fs::rename(project.path("next.yaml"), project.path("scenarios/s/scenario.yaml")).unwrap();
+    }
+    eventually("it waits", || printed().matches("waiting for a change").count() == 3);
+    signal(&child, Signal::SIGINT);
+    project.ran(child.wait_with_output().unwrap()).exits(130).has("s", "passed", "");
+    assert!(printed().contains("unknown verb `rnu`") && printed().matches("booting").count() == 1, "{}", printed());
+    project.assert_nothing_is_left();
+}

@@ -1,0 +1,4 @@
+namePrefix: my-
+generatorOptions: {disableNameSuffixHash: true}
+configMapGenerator:
+  - {name: made, literals: [a=b]}

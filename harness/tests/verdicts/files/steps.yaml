@@ -1,0 +1,2 @@
+- name: inner
+  run: [test, "${word}", =, right]
