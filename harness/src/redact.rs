@@ -15,9 +15,12 @@ pub const MASK: &str = "[redacted]";
 const SHORTEST: usize = 4;
 /// What a ServiceAccount's Secret holds beside its token.
 const PUBLIC_KEYS: [&str; 2] = ["namespace", "ca.crt"];
+/// Words that Secrets hold as settings, and that every message has.
+const NO_SECRETS: [&str; 3] = ["true", "false", "null"];
 
 static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*";
+    // A JSON Web Token, the same in base64, and a private key.
+    let pattern = r"ZXlKaGJHY2[A-Za-z0-9+/=]+|eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*";
     Regex::new(pattern).expect("the pattern is valid")
 });
 
@@ -31,6 +34,10 @@ fn is_secret(object: &Value) -> bool {
 
 impl Redactor {
     pub fn learn(&self, value: &str) {
+        if value.trim().len() < SHORTEST || NO_SECRETS.contains(&value.trim()) {
+            return;
+        }
+
         let escaped = Value::from(value).to_string();
         let escaped = &escaped[1..escaped.len() - 1];
         // Go's JSON escapes three more characters, and kubectl quotes a patch once more when it reports one.
@@ -41,7 +48,7 @@ impl Redactor {
         let encoded = BASE64_STANDARD.encode(value);
         let spellings = [value.trim(), escaped, &by_go, &quoted_again, &encoded].into_iter().chain(long_lines);
         let (known, searcher) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        for spelling in spellings.filter(|_| value.trim().len() >= SHORTEST) {
+        for spelling in spellings {
             if known.insert(spelling.into()) {
                 *searcher = None;
             }

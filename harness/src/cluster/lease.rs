@@ -193,6 +193,16 @@ impl Lease {
         }
     }
 
+    /// The objects that scenarios and `setup` have written.
+    pub async fn users_objects(&self) -> Result<Vec<Value>> {
+        let mut objects = self.changed_objects().await?;
+        if self.spec.setup && self.abilities().disposable {
+            let all = Baseline::default().changed_objects(&*self.cluster).await?;
+            objects.extend(all.into_iter().filter(|each| object::namespace(each) != "kube-system"));
+        }
+        Ok(objects)
+    }
+
     /// Takes the cluster down or, if it is not ours, removes what was made in it.
     pub async fn release(self) -> Result<()> {
         let removed = self.ledger.remove(&self.api(), true).await;

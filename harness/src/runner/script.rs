@@ -182,11 +182,19 @@ impl Script<'_> {
     ) -> Result<(), Halt> {
         let (lease, exit, interrupt) = (self.cell.lease, self.cell.programs.exit(), self.interrupt.clone());
         let upgrading = matches!(step.action, Action::UpgradeCluster(_));
+        let work = async {
+            // A program's exit must not cut this short: it may be half way through restarting a component.
+            self.cell.prepare(step).await?;
+            tokio::select! {
+                biased;
+                report = exit => Err(Failure::new(report).into()),
+                ended = self.timed(step, scope, namespace, result) => ended,
+            }
+        };
         tokio::select! {
             biased;
             () = interrupt.cancelled() => Err(Halt::Broken("the run was interrupted".into())),
-            report = exit => Err(Failure::new(report).into()),
-            ended = self.timed(step, scope, namespace, result) => ended,
+            ended = work => ended,
             fault = lease.death(), if !upgrading => Err(Halt::Broken(fault)),
         }
     }
@@ -198,7 +206,6 @@ impl Script<'_> {
         namespace: &str,
         result: &mut StepResult,
     ) -> Result<(), Halt> {
-        self.cell.prepare(step).await?;
         let usual = self.cell.variant.step_timeout;
         let limit = step.options.timeout.map_or_else(
             || match &step.action {

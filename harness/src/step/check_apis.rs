@@ -38,7 +38,7 @@ pub async fn run(cell: &mut Cell<'_>, check: &CheckApis) -> Result<Outcome, Halt
     };
     let mut findings = BTreeSet::new();
     // The control plane reports on objects through whatever API it has for events.
-    for object in cell.lease.changed_objects().await?.iter().filter(|object| object::kind(object) != "Event") {
+    for object in cell.lease.users_objects().await?.iter().filter(|object| object::kind(object) != "Event") {
         let same = |resource: &Resource| resource.kind == object::kind(object);
         for evidence in provenance::unserved(object, |api_version| !lacks(api_version, &same)) {
             let (title, advice) = (object::title(object), successor(&target, &same));

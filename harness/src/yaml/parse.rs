@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput, Tag};
 use indexmap::IndexMap;
 
 use super::{Kind, Node, Scalar, scalar};
@@ -58,7 +58,10 @@ impl<'a> Builder<'a> {
             Some(Err(error)) => {
                 let at = error.marker().byte_offset().unwrap_or(0);
                 let span = Span::new(self.source, at..at, error.marker().line());
-                Err(self.explain(span.error(format!("this is not valid YAML: {}", error.info()))))
+                Err(match error.kind() {
+                    ErrorKind::RecursionLimitExceeded => too_deep(&span),
+                    _ => self.explain(span.error(format!("this is not valid YAML: {}", error.info()))),
+                })
             }
             None => Ok((Event::stream_end(), self.source.span_at(self.source.text.len()))),
         }
@@ -77,7 +80,6 @@ impl<'a> Builder<'a> {
     }
 
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Built, InputError> {
-        let too_deep = |span: &Span| span.error(format!("this is nested more than {NESTING_LIMIT} levels deep"));
         if depth > NESTING_LIMIT {
             return Err(too_deep(&span));
         }
@@ -117,6 +119,10 @@ impl<'a> Builder<'a> {
         }
         Ok(built)
     }
+}
+
+fn too_deep(span: &Span) -> InputError {
+    span.error(format!("this is nested more than {NESTING_LIMIT} levels deep"))
 }
 
 fn scalar_kind(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Kind, String> {

@@ -164,7 +164,10 @@ fn the_manual_names_every_key_of_the_schemas() {
         let keys =
             keys(&serde_json::from_str(&Project::new("1.21", "").run(&["schema", document]).exits(0).stdout).unwrap());
         assert!(keys.contains(&"stepTimeout".into()));
-        let missing: Vec<_> = keys.iter().filter(|key| !manual.contains(&format!("`{key}"))).collect();
+        let missing: Vec<_> = keys
+            .iter()
+            .filter(|key| !manual.contains(&format!("`{key}")) && !manual.contains(&format!("{{{key}: ")))
+            .collect();
         assert!(missing.is_empty(), "{missing:?}");
     }
 }

@@ -18,6 +18,8 @@ use super::audit::Cursor;
 use crate::api::object;
 
 const LIMIT: Duration = Duration::from_secs(30);
+/// On a busy machine the limit alone could pass before each kind of object has had its turn.
+const FEWEST_ROUNDS: u32 = 10;
 /// How long controllers get to undo what they derived from a scenario's objects, such as aggregated roles.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -100,25 +102,31 @@ impl Baseline {
     /// Removes what is new. It fails if that cannot be done or if anything that was there has changed.
     pub async fn restore(&mut self, cluster: &dyn Cluster) -> Result<()> {
         let (api, started) = (cluster.access().api, Instant::now());
-        let mut last_removal = started;
+        let (mut last_removal, mut rounds, mut second_looks) = (started, 0, 0..3);
         loop {
+            rounds += 1;
             let Difference { items, damaged, mut errors } = self.compare(cluster).await?;
             // Something may have been made in a resource that was not listed, or after it was.
             let listed = self.written.clone();
             let meanwhile = self.catch_up(cluster);
             let complete = errors.is_empty() && listed == self.written;
             let extra: Vec<&Item> = items.iter().filter(|item| self.is_extra(item)).collect();
-            if let Some(first) = extra.first() {
+            if !extra.is_empty() {
                 errors.extend(removal::advance(&api, &extra, complete).await);
-                errors.push(format!("{} is still there", object::title(&first.object)));
+                errors
+                    .extend(extra.iter().take(5).map(|item| format!("{} is still there", object::title(&item.object))));
                 last_removal = Instant::now();
             } else if complete && damaged.is_empty() {
-                self.written = Some(meanwhile);
-                return Ok(());
+                // A controller that is still writing may have made something since the lists were read.
+                let quiet = meanwhile.iter().all(|plural| plural == "events" || plural == "leases");
+                if quiet || second_looks.next().is_none() {
+                    self.written = Some(meanwhile);
+                    return Ok(());
+                }
             } else if complete && last_removal.elapsed() > PATIENCE {
                 bail!("{} changed or went", damaged.join(", "));
             }
-            ensure!(started.elapsed() < LIMIT, "{}", errors.join("; "));
+            ensure!(started.elapsed() < LIMIT || rounds < FEWEST_ROUNDS, "{}", errors.join("; "));
             sleep((started.elapsed() / 10).min(Duration::from_millis(500))).await;
         }
     }
