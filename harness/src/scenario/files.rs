@@ -50,6 +50,8 @@ impl Files {
         let path = self.dir.join(&written);
         let beside = node.span.source.path.parent().map(|dir| dir.join(&written));
         let found = [path.clone()].into_iter().chain(beside).find(|path| path.exists());
+        // Messages are easier to read without `..`.
+        let found = found.map(|path| if written.starts_with("..") { path.canonicalize().unwrap_or(path) } else { path });
         self.found.lock().unwrap_or_else(PoisonError::into_inner).extend(found.clone());
         found.ok_or_else(|| {
             let siblings = names_in(path.parent().unwrap_or(&self.dir));
