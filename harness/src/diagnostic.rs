@@ -87,6 +87,11 @@ impl Span {
         InputError::new(message).or_at(self)
     }
 
+    /// What stands there.
+    pub fn text(&self) -> &str {
+        self.source.text.get(self.start as usize..self.end as usize).unwrap_or_default()
+    }
+
     /// The first line of the span, and the part of that line which the span covers.
     fn quote(&self) -> (&str, std::ops::Range<usize>) {
         let text = &self.source.text;

@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde_json::json;
+
 use crate::config::Config;
 use crate::diagnostic::InputError;
 use crate::results::{CellResult, Shard};
 use crate::scenario::discover::Found;
-use crate::scenario::{Overrides, Scenario, Situation, Variant};
+use crate::scenario::{Name, Overrides, Scenario, Situation, Variant};
 use crate::text;
 use crate::version::Wanted;
 
 const CELL_LIMIT: usize = 100_000;
 
 pub struct Plan {
-    /// Tells plans with other cells or another `--var` apart. It is that of the whole plan also in a shard.
+    /// A digest of the cells of the whole plan, also in a shard; then, after a `-`, one of the `--var` values if any.
     pub id: String,
     /// How many scenarios were read.
     pub scenarios: usize,
@@ -55,7 +57,7 @@ impl Plan {
     /// Reads and checks every selected scenario. It returns the first mistake in each that has one.
     pub fn new(config: &Config, selection: &Selection<'_>) -> Result<Self, Vec<InputError>> {
         let mut errors = Vec::new();
-        let loaded = selection.scenarios.iter().map(|(name, file)| Scenario::load(name, file));
+        let loaded = selection.scenarios.iter().map(|(name, file)| Scenario::load(name, file, &config.root));
         let mut scenarios: Vec<_> =
             loaded.filter_map(|loaded| loaded.map_err(|error| errors.push(error)).ok()).collect();
         for tag in selection.tags {
@@ -81,8 +83,15 @@ impl Plan {
         }
         let keys: Vec<_> =
             cells.iter().map(|cell| (&cell.variant.scenario.name, &cell.variant.axes, cell.kubernetes)).collect();
-        let overrides: BTreeMap<_, _> = selection.overrides.iter().map(|(name, value)| (&name.0, value)).collect();
-        let id = text::digest(serde_json::json!([keys, overrides]).to_string(), 16);
+        let is_axis = |name: &String| cells.iter().any(|cell| cell.variant.axes.contains_key(name));
+        let given = selection.overrides.iter().map(|(Name(name), value)| (name, value));
+        let variables: BTreeMap<_, _> = given.filter(|(name, _)| !is_axis(name)).collect();
+        let suffix = if variables.is_empty() {
+            String::new()
+        } else {
+            format!("-{}", text::digest(json!(variables).to_string(), 6))
+        };
+        let id = text::digest(json!(keys).to_string(), 16) + &suffix;
         Ok(Self { id, scenarios: scenarios.len(), cells, setup: setup.map(Arc::new) })
     }
 

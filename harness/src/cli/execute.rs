@@ -16,7 +16,7 @@ use crate::diagnostic::shown;
 use crate::host::{self, Child};
 use crate::plan::{Cell, Plan};
 use crate::resolve::Assignment;
-use crate::results::{CellResult, FORMAT_VERSION, Results, Shard};
+use crate::results::{CellResult, FORMAT_VERSION, Reason, Results, Shard};
 use crate::runner::events::{Event, Events};
 use crate::runner::pool::Pool;
 use crate::runner::{self, Job, artifacts};
@@ -63,6 +63,12 @@ impl Execution {
         for folder in results.cells.iter().map(artifacts::folder) {
             let _ = std::fs::remove_dir_all(self.options.out.join(folder));
         }
+        for Name(name) in self.overrides.keys() {
+            let declares = |cell: &Cell| cell.variant.scenario.declares(name);
+            if !session.context.config.file.vars.contains_key(&Name(name.clone())) && !plan.cells.iter().any(declares) {
+                session.note(&format!("note: no `vars` or `axes` has `{name}`, which --var sets; is it spelt right?"));
+            }
+        }
         let interrupt = session.interrupt.clone();
         let prepared = async {
             let assignments = session.resolver.plan(plan).await;
@@ -98,9 +104,17 @@ impl Execution {
     fn write(&self, results: &Results) -> Result<Results> {
         let mut merged = results.clone();
         if let Some(earlier) = &self.earlier {
-            let keyed =
-                earlier.cells.iter().chain(&results.cells).map(|cell| ((cell.title(), cell.kubernetes), cell.clone()));
-            merged.cells = keyed.collect::<indexmap::IndexMap<_, _>>().into_values().collect();
+            let key = |cell: &CellResult| (cell.title(), cell.kubernetes);
+            let mut cells: indexmap::IndexMap<_, _> =
+                earlier.cells.iter().map(|cell| (key(cell), cell.clone())).collect();
+            for cell in &results.cells {
+                // A failure is not mended by being unable to run it again.
+                let could_not_run = cell.reason.is_some_and(|reason| reason != Reason::NotApplicable);
+                if !(could_not_run && cells.get(&key(cell)).is_some_and(|old| old.version.is_some())) {
+                    cells.insert(key(cell), cell.clone());
+                }
+            }
+            merged.cells = cells.into_values().collect();
             merged
                 .passed_over
                 .extend(earlier.passed_over.iter().filter(|line| !results.passed_over.contains(line)).cloned());

@@ -65,6 +65,9 @@ pub async fn run(args: Args, config: &ConfigFlag) -> Ending {
 fn keep_failed(plan: &mut Plan, args: &Args, out: &Path) -> Result<Results, InputError> {
     let mut earlier = report::read(&out.join("results.json"))
         .map_err(|error| error.help("--only-failed needs the results of an earlier run"))?;
+    if earlier.plan_id.split('-').nth(1) != plan.id.split('-').nth(1) {
+        return Err(InputError::new("--only-failed needs the same --var values as the earlier run"));
+    }
     let key = |cell: &CellResult| (cell.title(), cell.kubernetes);
     if !args.cells.is_partial() && args.shard == earlier.shard {
         // What has left the matrix since then leaves the results too.

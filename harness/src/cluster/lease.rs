@@ -184,23 +184,22 @@ impl Lease {
         self.settler.refresh_controllers(&*self.cluster).await
     }
 
-    /// The objects that are not as they were in the clean state. On a cluster that is not ours: those that were claimed.
-    pub async fn changed_objects(&self) -> Result<Vec<Value>> {
+    /// The objects that are not as they were in the clean state. On a cluster that is not ours: those that were claimed,
+    /// and all in the scenario's namespace.
+    pub async fn changed_objects(&self, namespace: &str) -> Result<Vec<Value>> {
         match self.baseline.lock().await.as_mut() {
-            _ if !self.abilities().disposable => self.ledger.objects(&self.api()).await,
+            _ if !self.abilities().disposable => self.ledger.objects(&self.api(), namespace).await,
             Some(baseline) => baseline.changed_objects(&*self.cluster).await,
             None => Baseline::default().changed_objects(&*self.cluster).await,
         }
     }
 
-    /// The objects that scenarios and `setup` have written.
-    pub async fn users_objects(&self) -> Result<Vec<Value>> {
-        let mut objects = self.changed_objects().await?;
-        if self.spec.setup && self.abilities().disposable {
-            let all = Baseline::default().changed_objects(&*self.cluster).await?;
-            objects.extend(all.into_iter().filter(|each| object::namespace(each) != "kube-system"));
+    /// The objects that a scenario in a namespace, or `setup`, may have written.
+    pub async fn users_objects(&self, namespace: &str) -> Result<Vec<Value>> {
+        match self.spec.setup && self.abilities().disposable {
+            true => Baseline::default().changed_objects(&*self.cluster).await,
+            false => self.changed_objects(namespace).await,
         }
-        Ok(objects)
     }
 
     /// Takes the cluster down or, if it is not ours, removes what was made in it.

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::api::{Api, ApiError, Query, object};
+use crate::api::{Api, ApiError, Query, Subject, object};
 
 const LIMIT: Duration = Duration::from_secs(120);
 /// After this long, finalizers are taken to wait for an operator that ended with its scenario.
@@ -38,7 +38,15 @@ impl Ledger {
     }
 
     /// Notes an object that is about to be written, unless it is there already.
-    pub async fn claim(&self, api: &Api, query: Query) -> Result<(), ApiError> {
+    pub async fn claim(&self, api: &Api, mut query: Query) -> Result<(), ApiError> {
+        // The object may be there in another version of its group than the manifest's.
+        if let Subject::Kind { api_version, kind } = &query.subject
+            && let group = object::group_of(api_version)
+            && !group.is_empty()
+        {
+            query.subject = Subject::Spelt(format!("{kind}.{group}"));
+        }
+
         if !query.name.is_empty() && present(api, &query).await?.is_empty() {
             self.entries().made.push(query);
         }
@@ -51,10 +59,16 @@ impl Ledger {
         entries.lasting = entries.made.len();
     }
 
-    pub async fn objects(&self, api: &Api) -> Result<Vec<Value>> {
+    /// What has been made, and whatever else can be listed in a namespace.
+    pub async fn objects(&self, api: &Api, namespace: &str) -> Result<Vec<Value>> {
         let (made, mut objects) = (self.entries().made.clone(), Vec::new());
         for query in &made {
             objects.extend(present(api, query).await?.into_iter().map(|(_, object)| object));
+        }
+        objects.retain(|made| object::namespace(made) != namespace);
+        for resource in api.discovery().await?.stored().into_iter().filter(|resource| resource.namespaced) {
+            let listed = api.list(&resource.collection(namespace)).await.unwrap_or_default();
+            objects.extend(listed.into_iter().map(|item| resource.typed(item)));
         }
         Ok(objects)
     }

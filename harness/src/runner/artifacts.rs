@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::api::{Query, Subject, object};
+use crate::api::object;
 use crate::results::CellResult;
 use crate::step::Cell;
 use crate::{host, redact, text};
@@ -24,8 +24,9 @@ pub fn folder(cell: &CellResult) -> String {
 }
 
 pub async fn write(cell: &Cell<'_>, into: &Path) -> Result<()> {
-    let objects =
-        tokio::time::timeout(Duration::from_secs(20), objects(cell)).await.context("the cluster does not answer");
+    let objects = tokio::time::timeout(Duration::from_secs(20), cell.lease.changed_objects(&cell.namespace))
+        .await
+        .context("the cluster does not answer");
     let objects = objects.and_then(|objects| objects);
     let listed = objects.as_deref().unwrap_or_default();
     listed.iter().for_each(|object| cell.secrets.learn_object(object));
@@ -54,19 +55,6 @@ pub async fn write(cell: &Cell<'_>, into: &Path) -> Result<()> {
     }
     // A cluster that has died has no objects to give, and its logs say why.
     if cell.lease.cluster.fault().await.is_some() { Ok(()) } else { objects.map(drop) }
-}
-
-async fn objects(cell: &Cell<'_>) -> Result<Vec<Value>> {
-    let mut objects = cell.lease.changed_objects().await?;
-    if !cell.lease.abilities().disposable {
-        for kind in ["Pod", "Event"] {
-            let subject = Subject::Kind { api_version: "v1".into(), kind: kind.into() };
-            let query =
-                Query { subject, namespace: cell.namespace.clone(), name: String::new(), selector: String::new() };
-            objects.extend(cell.lease.api().select(&query).await?.1);
-        }
-    }
-    Ok(objects)
 }
 
 fn as_yaml(cell: &Cell<'_>, objects: &[&Value]) -> Result<String> {

@@ -205,7 +205,7 @@ impl Run<'_> {
         while let Some(item) = self.take(queue, |_| true) {
             let reusable = match self.demands[item].isolation {
                 Isolation::Namespace => self.side_by_side(queue, item, &lease).await,
-                _ => self.run_item(queue, item, &lease).await,
+                _ => !self.run_item(queue, item, &lease).await.spoilt,
             };
             let wanted =
                 !self.pool.stop.is_cancelled() && (keep.is_some() || !lock(&self.queues)[queue].waiting.is_empty());
@@ -226,23 +226,27 @@ impl Run<'_> {
         }
     }
 
-    /// Returns whether the cluster can be reset and used again.
-    async fn run_item(&self, queue: usize, item: usize, lease: &Lease) -> bool {
+    async fn run_item(&self, queue: usize, item: usize, lease: &Lease) -> Done {
         let (done, demand) = (self.workload.run(item, Ok(lease)).await, &self.demands[item]);
         if done.again {
             lock(&self.queues)[queue].waiting.push_front(item);
         }
-        !done.spoilt && !demand.consumes && demand.isolation != Isolation::Fresh
+        Done { spoilt: done.spoilt || demand.consumes || demand.isolation == Isolation::Fresh, ..done }
     }
 
-    /// Runs `first` and the items after it that need only a namespace, several at once.
+    /// Runs `first` and the items after it that need only a namespace, several at once. Returns whether the
+    /// cluster can be reset and used again.
     async fn side_by_side(&self, queue: usize, first: usize, lease: &Lease) -> bool {
         let spoilt = CancellationToken::new();
-        let next = || self.take(queue, |demand| demand.isolation == Isolation::Namespace && !spoilt.is_cancelled());
+        // A retry, too, has to wait for the reset.
+        let enough = spoilt.child_token();
+        let next = || self.take(queue, |demand| demand.isolation == Isolation::Namespace && !enough.is_cancelled());
         let worker = async |mut item: Option<usize>| {
             while let Some(taken) = item.take().or_else(next) {
-                if !self.run_item(queue, taken, lease).await {
-                    spoilt.cancel();
+                match self.run_item(queue, taken, lease).await {
+                    Done { spoilt: true, .. } => spoilt.cancel(),
+                    Done { again: true, .. } => enough.cancel(),
+                    Done { .. } => {}
                 }
             }
         };

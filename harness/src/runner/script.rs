@@ -143,7 +143,9 @@ impl Script<'_> {
         let names = scope.names.iter().chain([&result.name]).cloned().collect();
         let location = result.location.clone();
         // A command may have made a Secret and printed it, and the next step may delete it.
-        if ended.is_err() || ["run", "exec", "helm", "logs", "http"].iter().any(|verb| node.get(verb).is_some()) {
+        if ended.is_err()
+            || ["run", "start", "stop", "exec", "helm", "logs", "http"].iter().any(|verb| node.get(verb).is_some())
+        {
             self.learn_secrets().await;
         }
         self.tidy(&mut result);

@@ -16,6 +16,7 @@ const KEPT_LIMIT: usize = 64 << 10;
 /// Finds and reads files from a scenario's folder.
 pub struct Files {
     dir: PathBuf,
+    root: PathBuf,
     parsed: Mutex<HashMap<PathBuf, Vec<Node>>>,
     checked: Mutex<HashSet<PathBuf>>,
     found: Mutex<HashSet<PathBuf>>,
@@ -40,18 +41,30 @@ fn names_in(dir: &Path) -> Vec<PathBuf> {
 }
 
 impl Files {
-    pub fn new(dir: &Path) -> Self {
-        Self { dir: dir.into(), parsed: Mutex::default(), checked: Mutex::default(), found: Mutex::default() }
+    pub fn new(dir: &Path, root: &Path) -> Self {
+        Self {
+            dir: dir.into(),
+            root: root.into(),
+            parsed: Mutex::default(),
+            checked: Mutex::default(),
+            found: Mutex::default(),
+        }
     }
 
-    /// A path that must exist: from the scenario's folder, or else from that of the included file that names it.
+    /// A path that must exist: from the scenario's folder, or else from that of the included file that names it. One
+    /// that a variable gave may also start from the folder of matrix.toml, where the variable may have been set.
     pub fn find(&self, node: &Node) -> Result<PathBuf, InputError> {
         let written = PathBuf::from(node.read::<String>()?);
         let path = self.dir.join(&written);
         let beside = node.span.source.path.parent().map(|dir| dir.join(&written));
-        let found = [path.clone()].into_iter().chain(beside).find(|path| path.exists());
+        let found = [path.clone()]
+            .into_iter()
+            .chain(beside)
+            .chain(node.span.text().contains("${").then(|| self.root.join(&written)))
+            .find(|path| path.exists());
         // Messages are easier to read without `..`.
-        let found = found.map(|path| if written.starts_with("..") { path.canonicalize().unwrap_or(path) } else { path });
+        let found =
+            found.map(|path| if written.starts_with("..") { path.canonicalize().unwrap_or(path) } else { path });
         self.found.lock().unwrap_or_else(PoisonError::into_inner).extend(found.clone());
         found.ok_or_else(|| {
             let siblings = names_in(path.parent().unwrap_or(&self.dir));

@@ -129,14 +129,18 @@ fn only_document(path: &Path) -> Result<Node, InputError> {
 }
 
 impl Scenario {
-    pub fn load(name: &str, file: &Path) -> Result<Arc<Self>, InputError> {
+    pub fn load(name: &str, file: &Path, root_dir: &Path) -> Result<Arc<Self>, InputError> {
         let root = only_document(file)?;
         let body: Body = part(&root)?;
         if body.steps.is_empty() {
             return Err(root.get("steps").unwrap_or(&root).span.error("the scenario has no steps"));
         }
         let dir = file.parent().unwrap_or(file).to_owned();
-        Ok(Arc::new(Self { name: name.into(), files: Files::new(&dir), dir, root, body }))
+        Ok(Arc::new(Self { name: name.into(), files: Files::new(&dir, root_dir), dir, root, body }))
+    }
+
+    pub fn declares(&self, variable: &str) -> bool {
+        self.body.vars.keys().chain(self.body.axes.keys()).any(|Name(name)| name == variable)
     }
 
     pub fn tags(&self) -> &[String] {

@@ -139,6 +139,14 @@ impl Step {
         let others: Vec<&str> =
             node.entries().map(|(name, ..)| name).filter(|name| !yaml::keys_of::<Options>().contains(name)).collect();
         let options: Options = node.read_beside(&others)?;
+        if let Some(empty) =
+            node.get("namespace").filter(|namespace| namespace.text().is_some_and(|text| text.trim().is_empty()))
+        {
+            return Err(empty.span.error("the namespace is empty, which to the server would mean every namespace"));
+        }
+        if options.retry && matches!(action, Action::CheckApis(_)) {
+            return Err(node.span.error("`checkApis` takes no `retry`: a request that was made stays made"));
+        }
         let entries = node.get("expect").map(Node::items).unwrap_or_default();
         if let Some((name, key, _)) =
             entries.iter().flat_map(Node::entries).find(|(name, ..)| !action.answers().contains(name))

@@ -42,7 +42,7 @@ pub(super) struct Survey<'a> {
     variant: &'a Variant,
     axes: &'a Axes,
     situation: Situation,
-    vars: Vars,
+    pub vars: Vars,
     programs: IndexSet<String>,
     including: Vec<PathBuf>,
     visited: usize,

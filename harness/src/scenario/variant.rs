@@ -101,7 +101,11 @@ impl Scenario {
             let extend = |(axes, vars): &(IndexMap<String, String>, Vars), value: &Node| {
                 let (mut axes, mut vars) = (axes.clone(), vars.clone());
                 axes.insert(name.clone(), value.text().unwrap_or_default().into());
-                vars.set(name, value.clone());
+                // What only --var gave is not expanded.
+                match declared[name].iter().any(|written| written.text() == value.text()) {
+                    true => vars.declare(name, value.clone()),
+                    false => _ = vars.set(name, value.clone()),
+                }
                 (axes, vars)
             };
             combinations =
@@ -148,7 +152,7 @@ impl Scenario {
     /// matrix.toml's `setup`, as a scenario whose folder is that of its file.
     pub fn setup(config: &Config, overrides: &Overrides) -> Result<Option<Variant>, InputError> {
         let Some(named) = &config.file.setup else { return Ok(None) };
-        let from_root = Files::new(&config.root);
+        let from_root = Files::new(&config.root, &config.root);
         let (steps, file) = (from_root.steps(named)?, from_root.find(named)?);
         let dir = file.parent().unwrap_or(&config.root).to_owned();
         let root = Node { span: steps[0].span.clone(), kind: Kind::Map([].into()) };
@@ -160,7 +164,7 @@ impl Scenario {
             steps,
             finally: Vec::new(),
         };
-        let scenario = Arc::new(Self { name: "setup".into(), files: Files::new(&dir), dir, root, body });
+        let scenario = Arc::new(Self { name: "setup".into(), files: Files::new(&dir, &config.root), dir, root, body });
         let setup = scenario.variants(config, overrides)?.remove(0);
         match setup.walk(Situation::default())?.unfit_for_setup {
             Some(step) => Err(step.error("`setup` cannot start a program or upgrade the cluster")),
@@ -182,6 +186,10 @@ impl Variant {
     /// Finds every mistake that can be found without knowing the version.
     fn lint(&self, settings: &Node) -> Result<(), InputError> {
         let survey = self.walk(Situation::default())?;
+        for (Name(name), value) in &self.scenario.body.vars {
+            // Even one that only a command's environment would use.
+            survey.vars.get(name, &value.span)?;
+        }
         let conditions =
             self.cluster.iter().map(Conditional::when).chain(self.known_failures.iter().map(Conditional::when));
         for when in conditions.flatten() {

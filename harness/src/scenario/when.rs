@@ -7,7 +7,7 @@ use super::Vars;
 use crate::cluster::Backend;
 use crate::diagnostic::InputError;
 use crate::version::{Range, Wanted};
-use crate::yaml::Node;
+use crate::yaml::{Node, Scalar};
 
 /// A range, or a map of `kubernetes`, `backend` and variables, all of which must hold.
 #[derive(Clone, Debug, Deserialize)]
@@ -48,7 +48,11 @@ impl When {
                 }
                 _ => {
                     let value = vars.get(name, &key.span)?;
-                    let any_of = wanted.read::<Vec<String>>()?.iter().any(|text| Some(text.as_str()) == value.text());
+                    wanted.read::<Vec<String>>()?;
+                    let same_truth = |item: &Node| {
+                        [true, false].map(Scalar::Bool).into_iter().any(|truth| item.is(truth) && value.is(truth))
+                    };
+                    let any_of = wanted.items().iter().any(|item| item.text() == value.text() || same_truth(item));
                     any_of || value.has_pending() || wanted.has_pending()
                 }
             };

@@ -11,6 +11,7 @@ use crate::api::{ApiError, Query, object};
 use crate::matcher::{self, Difference};
 use crate::redact::MASK;
 use crate::scenario::verbs::Assert;
+use crate::yaml::Node;
 
 const DIFFERENCES_SHOWN: usize = 20;
 
@@ -23,7 +24,16 @@ struct Document {
 pub async fn run(cell: &Cell<'_>, call: &Call<'_>, assert: &Assert) -> Result<Outcome, Halt> {
     let mut documents = Vec::new();
     for node in cell.files().all_objects(&assert.assert, assert.template.then_some(&cell.vars))? {
-        let expected = node.to_json()?;
+        let mut expected = node.to_json()?;
+        // These are always text, so `canary: true` could match nothing, and `count: 0` would pass.
+        for field in ["labels", "annotations"] {
+            let entries =
+                node.get("metadata").and_then(|metadata| metadata.get(field)).into_iter().flat_map(Node::entries);
+            for (key, spelt) in entries.filter_map(|(key, _, value)| Some((key, value.text()?))) {
+                let value = expected["metadata"][field].get_mut(key).filter(|value| !value.is_null());
+                value.into_iter().for_each(|value| *value = spelt.into());
+            }
+        }
         if !expected["metadata"]["name"].is_null() && object::name(&expected).is_empty() {
             return Err(node.span.error("`metadata.name` must be text that is not empty").into());
         }

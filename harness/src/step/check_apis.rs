@@ -38,7 +38,9 @@ pub async fn run(cell: &mut Cell<'_>, check: &CheckApis) -> Result<Outcome, Halt
     };
     let mut findings = BTreeSet::new();
     // The control plane reports on objects through whatever API it has for events.
-    for object in cell.lease.users_objects().await?.iter().filter(|object| object::kind(object) != "Event") {
+    for object in
+        cell.lease.users_objects(&cell.namespace).await?.iter().filter(|object| object::kind(object) != "Event")
+    {
         let same = |resource: &Resource| resource.kind == object::kind(object);
         for evidence in provenance::unserved(object, |api_version| !lacks(api_version, &same)) {
             let (title, advice) = (object::title(object), successor(&target, &same));
@@ -65,7 +67,7 @@ pub async fn run(cell: &mut Cell<'_>, check: &CheckApis) -> Result<Outcome, Halt
     };
     let note = match cell.lease.cluster.audit_log() {
         Some(log) => cell.unchecked.read(&log, &mut judge).map(|()| "")?,
-        None => "\nthis cluster has no audit log, so requests were not checked",
+        None => "\nthis cluster has no audit log, so only objects that the scenario made were checked, and no requests",
     };
     if findings.is_empty() {
         return Ok(Outcome::said(format!("{wanted} serves every API in use{note}")));

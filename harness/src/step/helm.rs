@@ -43,8 +43,14 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, helm: &Helm) -> Result<Outcom
     let (release, chart) = arguments(cell, helm)?;
     let version = invoke(words(&["version", "--short"])).await?;
     let kubernetes = format!("--kube-version={}", cell.lease.access().version);
-    let hooks = helm.args.iter().filter(|arg| *arg == "--no-hooks").map(OsString::from).collect();
-    let rendered = invoke([words(&["template", "--include-crds", &kubernetes]), chart.clone(), hooks].concat()).await?;
+
+    let rendered =
+        invoke([words(&["template", "--include-crds", &kubernetes]), chart.clone(), shaping(&helm.args)].concat())
+            .await?;
+    if rendered.refusal.is_some() && !cell.lease.abilities().disposable {
+        // Without knowing what the chart makes, that could not be removed again.
+        return Ok(rendered);
+    }
     preview(cell, call, &rendered.stdout).await?;
 
     // Ending a little early lets helm say what it was waiting for.
@@ -64,6 +70,20 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, helm: &Helm) -> Result<Outcom
     }
     cell.settle().await?;
     Ok(outcome)
+}
+
+/// Those of the user's arguments that change what a chart renders to.
+fn shaping(args: &[String]) -> Vec<OsString> {
+    let (mut kept, mut args) = (Vec::new(), args.iter());
+    while let Some(arg) = args.next() {
+        let flag = arg.split('=').next().unwrap_or_default();
+        let takes_value = flag.starts_with("--set") || ["-f", "--values", "-n", "--namespace"].contains(&flag);
+        kept.extend((takes_value || flag == "--no-hooks").then(|| arg.into()));
+        if takes_value && flag == arg {
+            kept.extend(args.next().map(OsString::from));
+        }
+    }
+    kept
 }
 
 /// The release's name, and the arguments that `template` and `upgrade` share.

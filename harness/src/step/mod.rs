@@ -163,7 +163,7 @@ impl<'a> Cell<'a> {
             Action::Logs(verb) => logs::run(self, call, verb).await,
             Action::Exec(verb) => exec::run(self, call, verb).await,
             Action::Http(verb) => http::run(self, call, verb).await,
-            Action::UpgradeCluster(verb) => upgrade::run(self, verb).await,
+            Action::UpgradeCluster(verb) => upgrade::run(self, call, verb).await,
             Action::CheckApis(verb) => check_apis::run(self, verb).await,
             Action::Include(_) => Err(Halt::Broken("`include` is not a verb of its own".into())),
         };

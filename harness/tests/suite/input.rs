@@ -47,6 +47,8 @@ fn a_mistake_in_a_scenario_is_named_with_its_line() {
             2,
             "did you mean `install`?",
         ),
+        ("vars: {image: 'app:${tga}'}\nsteps: [{run: a}]", 1, "unknown variable `tga`"),
+        ("steps:\n- {checkApis: next, retry: true}", 2, "takes no `retry`"),
         ("steps: []", 1, "has no steps"),
         ("steps: [{run: a}]\n---\nsteps: [{run: b}]", 3, "second document"),
     ] {
@@ -170,4 +172,15 @@ fn the_manual_names_every_key_of_the_schemas() {
             .collect();
         assert!(missing.is_empty(), "{missing:?}");
     }
+}
+
+#[test]
+fn only_failed_neither_forgets_a_failure_that_it_cannot_rerun_nor_mixes_variables() {
+    let project = Project::new("1.21", "");
+    project.scenario("s", "requires: containers\nsteps: [{run: 'false'}]");
+    let mut results = project.run(&["matrix"]).results;
+    (results["cells"][0]["status"], results["cells"][0]["version"]) = ("failed".into(), "1.21.2".into());
+    project.file("reports/results.json", results.to_string());
+    project.run(&["matrix", "--only-failed"]).exits(1).has("s", "failed", "");
+    refused(&project, &["matrix", "--only-failed", "--var", "image=other"], &["the same --var"]);
 }

@@ -17,7 +17,7 @@ const LIMIT: Duration = Duration::from_secs(10);
 /// What is waited instead where the probe cannot be seen, as behind a dead webhook that catches everything.
 const MARGIN: Duration = Duration::from_millis(1500);
 
-pub async fn barrier(api: &Api, changed: &Resource) {
+pub async fn barrier(api: Api, changed: Resource) {
     let name = format!("{PROBE}-{}", &host::secret()[..8]);
     let group = format!("/apis/{}", changed.api_version);
     let probes = probes(&name, &changed.plural);
@@ -26,7 +26,7 @@ pub async fn barrier(api: &Api, changed: &Resource) {
         placed &= api.create(&format!("{group}/{plural}"), probe).await.is_ok();
     }
     match placed {
-        true => await_refusal(api, &name).await,
+        true => await_refusal(&api, &name).await,
         false => sleep(MARGIN).await,
     }
     for (plural, _) in probes.iter().rev() {

@@ -121,7 +121,8 @@ impl Settler {
                     self.invalidate(&api);
                 }
                 API_SERVICES => self.invalidate(&api),
-                _ => admission::barrier(&api, &resource).await,
+                // As a task of its own, so that an interrupt cannot leave its probe behind.
+                _ => tokio::spawn(admission::barrier(api.clone(), resource)).await?,
             }
             state.watched[at].1 = now;
         }

@@ -22,7 +22,7 @@ use crate::scenario::verbs::{Start, Stop};
 
 const POLL: Duration = Duration::from_millis(20);
 /// With nothing else to wait for, a program gets this long to show that it cannot start.
-const GRACE: Duration = Duration::from_millis(300);
+pub(super) const GRACE: Duration = Duration::from_millis(300);
 
 pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, start: &Start) -> Result<Outcome, Halt> {
     let name = &call.step.name;
@@ -54,11 +54,11 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, start: &Start) -> Result<
             .env("CERT_DIR", &served.certificates);
         serving = Some(served);
     }
-    let address = serving.as_ref().map(|serving| serving.address);
+
     let program = Program::start(command.envs(&start.env), cell.shell.dir())?;
     let log = program.log.clone();
+    cell.programs.remember(name, log.clone(), serving);
     if call.expect.wants_exit() {
-        cell.programs.remember(name, log, serving);
         let finished = program.finish(call.deadline).await?;
         return match finished.status {
             Some(_) => Ok(Outcome::of_command(name, &finished, &finished.log)),
@@ -70,23 +70,22 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, start: &Start) -> Result<
         };
     }
     let stdout = program.stdout.clone();
-    cell.programs.supervise(name, program, command, cell.shell.dir(), serving);
-    if start.ready.is_none() && address.is_none() {
+    cell.programs.supervise(name, program, command, cell.shell.dir(), start.ready.clone());
+    if start.ready.is_none() && start.serve.is_none() {
         sleep(GRACE).await;
     }
-    loop {
-        let state = match (&start.ready, address) {
-            (Some(ready), _) if !ready.is_in(&log.text()) => format!("its log does not have {ready}"),
-            (_, Some(address)) if TcpStream::connect(address).await.is_err() => {
-                format!("it does not listen on {address}")
-            }
-            _ => return Ok(Outcome { stdout: stdout.text(), output: log.text(), ..Outcome::default() }),
-        };
+    until_ready(cell, call).await?;
+    Ok(Outcome { stdout: stdout.text(), output: log.text(), ..Outcome::default() })
+}
+
+pub(super) async fn until_ready(cell: &Cell<'_>, call: &Call<'_>) -> Result<(), Halt> {
+    while let Some(state) = cell.programs.unready().await {
         if Instant::now() >= call.deadline {
             return Err(call.timed_out(state).into());
         }
         sleep(POLL).await;
     }
+    Ok(())
 }
 
 pub async fn stop(cell: &mut Cell<'_>, _: &Call<'_>, stop: &Stop) -> Result<Outcome, Halt> {

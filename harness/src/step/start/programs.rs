@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::scenario::Text;
 use anyhow::Result;
 use indexmap::IndexMap;
+use tokio::net::TcpStream;
 use tokio::process::Command;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -30,20 +32,12 @@ struct Known {
     /// One for each time that it has been started under this name.
     logs: watch::Sender<Vec<Capture>>,
     serving: Option<Serving>,
+    ready: Option<Text>,
     supervisor: Option<(CancellationToken, AbortOnDropHandle<Result<Finished>>)>,
 }
 
 /// While this lasts, a program that exits is started again afterwards, as a kubelet would.
 pub struct Outage(watch::Sender<bool>);
-
-impl Outage {
-    pub async fn end(self) {
-        // A program may notice only now that it lost its connection or its leadership.
-        if self.0.receiver_count() > 0 {
-            tokio::time::sleep(Duration::from_millis(500)).await;
-        }
-    }
-}
 
 impl Drop for Outage {
     fn drop(&mut self) {
@@ -92,18 +86,19 @@ impl Programs {
             let kept = (1..).map(|number| format!("{name} (run {number})")).find(|name| !self.known.contains_key(name));
             self.known.extend(kept.map(|name| (name, earlier)));
         }
-        self.known.insert(name.into(), Known { logs: watch::Sender::new(vec![log]), serving, supervisor: None });
+        self.known
+            .insert(name.into(), Known { logs: watch::Sender::new(vec![log]), serving, ready: None, supervisor: None });
     }
 
+    /// Watches over the program that has just been remembered.
     pub(super) fn supervise(
         &mut self,
         name: &str,
         program: Program,
         command: Command,
         scratch: &Path,
-        serving: Option<Serving>,
+        ready: Option<Text>,
     ) {
-        self.remember(name, program.log.clone(), serving);
         let (known, stop) = (&mut self.known[name], CancellationToken::new());
         let supervisor = Supervisor {
             name: name.into(),
@@ -114,6 +109,7 @@ impl Programs {
             outage: self.outage.subscribe(),
             stop: stop.clone(),
         };
+        known.ready = ready;
         known.supervisor = Some((stop, AbortOnDropHandle::new(tokio::spawn(supervisor.run(program)))));
     }
 
@@ -129,6 +125,26 @@ impl Programs {
     pub fn log(&self, name: &str) -> Option<(String, bool)> {
         let logs = self.known.get(name)?.logs.borrow();
         Some((logs.iter().map(Capture::text).collect(), logs.iter().all(Capture::is_whole)))
+    }
+
+    /// What a running program still lacks to be ready, if any does.
+    pub async fn unready(&self) -> Option<String> {
+        for (name, known) in self.known.iter().filter(|(_, known)| known.supervisor.is_some()) {
+            let log = known.logs.borrow().last().map(Capture::text).unwrap_or_default();
+            if let Some(ready) = known.ready.as_ref().filter(|ready| !ready.is_in(&log)) {
+                return Some(format!("the log of `{name}` does not have {ready}"));
+            }
+            if let Some(Serving { address, .. }) = &known.serving
+                && TcpStream::connect(address).await.is_err()
+            {
+                return Some(format!("`{name}` does not listen on {address}"));
+            }
+        }
+        None
+    }
+
+    pub fn any_running(&self) -> bool {
+        self.known.values().any(|known| known.supervisor.is_some())
     }
 
     pub fn outage(&self) -> Outage {
