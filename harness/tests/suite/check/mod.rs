@@ -56,7 +56,6 @@ fn findings(version: &Value) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "has not had a complete run yet"]
 fn every_loss_and_refusal_is_found_with_its_line_and_field() {
     let project = folder(&[("a.yaml", include_str!("../../data/check/losses.yaml"))]);
     let report = json(run(&project, "check a.yaml --k8s 1.21,1.34 --format json", 1));
