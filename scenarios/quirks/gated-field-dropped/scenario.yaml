@@ -12,9 +12,14 @@ steps:
     expect:
       when: "..1.22"
       error: unknown field "persistentVolumeClaimRetentionPolicy"
-  - name: apply both without kubectl's validation
+  - name: apply minReadySeconds without kubectl's validation
+    when: "..1.21"
+    apply: min-ready.yaml
+    template: true
+    validate: false
+  - name: apply the retention policy without kubectl's validation
     when: "..1.22"
-    apply: [min-ready.yaml, pvc-retention.yaml]
+    apply: pvc-retention.yaml
     template: true
     validate: false
   - name: minReadySeconds is dropped
