@@ -3,7 +3,6 @@ use std::path::Path;
 use super::*;
 
 #[test]
-#[ignore = "has not had a complete run yet"]
 fn the_scaffold_lists_the_versions_that_work_and_passes_as_it_is() {
     let release =
         include_str!("../../data/check/new.yaml").replace("  name: new\n", "  name: new\n  namespace: shop\n");

@@ -101,7 +101,6 @@ fn nothing_harmless_raises_an_alarm_on_install_or_on_upgrade() {
 }
 
 #[test]
-#[ignore = "has not had a complete run yet"]
 fn an_upgrade_is_refused_where_a_new_install_is_not() {
     let files = [
         ("old.yaml", include_str!("../../data/check/old.yaml")),
@@ -121,7 +120,6 @@ fn an_upgrade_is_refused_where_a_new_install_is_not() {
 }
 
 #[test]
-#[ignore = "has not had a complete run yet"]
 fn a_missing_crd_is_not_the_versions_fault_and_the_mode_decides_what_fits() {
     let gear = "apiVersion: demo.example.com/v1\nkind: Gear\nmetadata: {name: a}\n";
     let large = format!("{CONFIG_MAP}data: {{a: '{}'}}\n", "<".repeat(50_000));
