@@ -103,14 +103,14 @@ impl Walk<'_> {
     /// The stored item that a sent one became. Admission and merging add items; a feature gate removes them.
     fn counterpart(&mut self, items: &[Value], index: usize, kept: &[Value]) -> Option<usize> {
         let item = &items[index];
-        let in_place = std::iter::once(index).filter(|index| *index < kept.len());
+        let mut in_place = std::iter::once(index).filter(|index| *index < kept.len());
         let mut candidates = in_place.clone().chain(0..kept.len());
         let found = match &item["name"] {
             name @ Value::String(_) => candidates.find(|at| kept[*at]["name"] == *name),
             _ if items.len() == kept.len() => Some(index),
             _ => candidates.find(|at| holds(&kept[*at], item)),
         };
-        found.or_else(|| in_place.last().filter(|_| kept.len() >= items.len()))
+        found.or_else(|| in_place.next_back().filter(|_| kept.len() >= items.len()))
     }
 
     fn absent(&self, sent: &Value) -> Option<How> {

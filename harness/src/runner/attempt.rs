@@ -151,12 +151,10 @@ async fn still_alive(script: &Script<'_>) -> Result<(), Stopped> {
     if let Some(fault) = script.cell.lease.cluster.fault().await {
         return Err(Stopped::outside_a_step(Halt::Broken(fault)));
     }
-    script
-        .cell
-        .programs
-        .exit()
-        .now_or_never()
-        .map_or(Ok(()), |report| Err(Stopped::outside_a_step(Failure::new(report))))
+    match script.cell.programs.exit().now_or_never() {
+        Some(report) => Err(Stopped::outside_a_step(Failure::new(report))),
+        None => Ok(()),
+    }
 }
 
 async fn judge(script: &Script<'_>, ended: &Result<(), Stopped>, known: Option<&KnownFailure>) -> Verdict {

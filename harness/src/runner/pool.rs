@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
@@ -16,6 +17,8 @@ use crate::scenario::Isolation;
 
 /// Another cluster of a kind that is already up is booted only for at least this many waiting items each.
 const WORTH_A_BOOT: usize = 5;
+
+const HOUSEKEEPING_LIMIT: Duration = Duration::from_secs(300);
 
 /// What one item of work asks of its cluster.
 #[derive(Clone, Debug)]
@@ -131,6 +134,15 @@ impl Pool {
     }
 }
 
+/// Housekeeping on a cluster, given up if that dies or if it takes absurdly long.
+async fn while_alive(lease: &Lease, work: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::select! {
+        biased;
+        done = tokio::time::timeout(HOUSEKEEPING_LIMIT, work) => done.context("it did not end")?,
+        fault = lease.death() => Err(anyhow::anyhow!(fault)),
+    }
+}
+
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -188,7 +200,7 @@ impl Run<'_> {
             if spec.setup {
                 workload.setup(&lease).await?;
             }
-            lease.mark_clean().await.context("the cluster's inventory could not be taken")
+            while_alive(&lease, lease.mark_clean()).await.context("the cluster's inventory could not be taken")
         };
         match pool.stop.run_until_cancelled(prepared).await {
             Some(Ok(())) => Ok(Some(lease)),
@@ -209,7 +221,11 @@ impl Run<'_> {
             };
             let wanted =
                 !self.pool.stop.is_cancelled() && (keep.is_some() || !lock(&self.queues)[queue].waiting.is_empty());
-            let reset = if reusable && wanted { self.pool.stop.run_until_cancelled(lease.reset()).await } else { None };
+            let reset = if reusable && wanted {
+                self.pool.stop.run_until_cancelled(while_alive(&lease, lease.reset())).await
+            } else {
+                None
+            };
             if let Some(Err(error)) = &reset {
                 let version = lease.spec.version;
                 self.pool.events.send(Event::Notice(format!(

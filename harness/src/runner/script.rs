@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::events::{Event, Events};
 use crate::api::segment;
-use crate::results::{Status, StepResult};
+use crate::results::{NodeKind, Status, StepResult};
 use crate::scenario::{Action, Name, Step};
 use crate::step::{Call, Cell, Failure, Halt, Outcome};
 use crate::yaml::Node;
@@ -19,6 +19,8 @@ use crate::{host, text};
 const OVERTIME: Duration = Duration::from_secs(3);
 /// An upgrade is the harness's work, so `stepTimeout` does not shorten it.
 const UPGRADE_LIMIT: Duration = Duration::from_secs(15 * 60);
+/// With a real node, the first `serve` restarts the API server.
+const ROUTING_ALLOWANCE: Duration = Duration::from_secs(120);
 const EVIDENCE_LIMIT: Duration = Duration::from_secs(15);
 const INCLUDE_DEPTH_LIMIT: usize = 32;
 
@@ -212,6 +214,9 @@ impl Script<'_> {
         let limit = step.options.timeout.map_or_else(
             || match &step.action {
                 Action::UpgradeCluster(_) => usual.max(UPGRADE_LIMIT),
+                Action::Start(start) if start.serve.is_some() && self.cell.lease.abilities().node == NodeKind::Real => {
+                    usual + ROUTING_ALLOWANCE
+                }
                 Action::Assert(assert) => usual + assert.holds.map_or(Duration::ZERO, |holds| holds.0),
                 _ => usual,
             },

@@ -65,6 +65,11 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, apply: &Apply) -> Result<
         }
         let finished = cell.finish(call, "kubectl", &mut command).await?;
         outcome = Outcome::of_command("kubectl", &finished, &finished.stderr).after(outcome);
+        if let Some(refusal) =
+            outcome.refusal.as_ref().filter(|refusal| refusal.starts_with("Unable to connect to the server"))
+        {
+            return Err(Halt::Broken(format!("kubectl: {refusal}")));
+        }
         if apply.wait_served {
             let ours = |(name, _): &(String, String)| batch.iter().flat_map(Input::crds).any(|crd| crd == name);
             let stuck = cell.settle().await?.into_iter().find(ours);

@@ -33,10 +33,12 @@ const PACKAGES: [(&str, &[Program]); 6] = [
     ("kubernetes-kind", &[Program::Kind]),
 ];
 
+type IndexOrWhyNot = Result<Vec<Build>, String>;
+
 pub struct Conda {
     channel: Url,
     /// The index of each platform as this run read it, or why it could not.
-    indexes: Mutex<Vec<(Platform, Result<Vec<Build>, String>)>>,
+    indexes: Mutex<Vec<(Platform, IndexOrWhyNot)>>,
 }
 
 /// One of our packages in the channel's index.

@@ -1,8 +1,8 @@
 //! Tests of the `kubematrix` command, against real API servers wherever a cluster is involved.
 
 mod backends;
-mod check;
 mod basic;
+mod check;
 mod conformance;
 mod containers;
 mod faults;
