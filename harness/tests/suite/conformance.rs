@@ -80,11 +80,11 @@ pub async fn conforms(backend: Backend, existing: Option<Existing>) {
         let mut files = walkdir::WalkDir::new(logs.path()).into_iter().flatten();
         assert!(files.any(|file| file.file_name().to_string_lossy().starts_with("kube-apiserver")));
     } else {
-        let paths = litter(&lease).await;
-        lease.reset().await.unwrap_err();
-        for path in paths {
-            assert!(is_there(&access.api, path).await, "{path} was removed from a cluster that is not ours");
-        }
+        // Only the namespace is announced to the lease, so the CRD counts as someone else's.
+        let [namespace, _, thing, crd] = litter(&lease).await;
+        access.api.merge(thing, &json!({"metadata": {"finalizers": null}})).await.unwrap();
+        lease.reset().await.unwrap();
+        assert_eq!((is_there(&access.api, namespace).await, is_there(&access.api, crd).await), (false, true));
     }
 
     lease.cluster.teardown().await.unwrap();
