@@ -98,7 +98,13 @@ impl Api {
             Subject::Kind { api_version, kind } => self.resource(api_version, kind).await?,
             Subject::Spelt(spelling) => self.resource_named(spelling).await?,
         };
-        match self.list_as(&query.path(&resource), JSON).await {
+        let mut listed = self.list_as(&query.path(&resource), JSON).await;
+        // 1.13 takes no field selector for a custom resource that has a conversion webhook.
+        if !query.name.is_empty() && listed.as_ref().is_err_and(|error| error.is(400)) {
+            listed = self.list_as(&Query { name: String::new(), ..query.clone() }.path(&resource), JSON).await;
+            listed.iter_mut().for_each(|(items, _)| items.retain(|item| object::name(item) == query.name));
+        }
+        match listed {
             Ok((items, at)) => Ok((resource.clone(), items.into_iter().map(|item| resource.typed(item)).collect(), at)),
             Err(error) if error.is(404) => {
                 self.forget_discovery();
