@@ -15,6 +15,7 @@ use kube::{
     runtime::{
         Controller,
         controller::{Action, Error},
+        reflector::ObjectRef,
         utils::Backoff,
         watcher,
     },
@@ -45,8 +46,10 @@ impl Operator {
         let reconcile = |store: Arc<Store>, operator: Arc<Self>| async move {
             operator.reconcile(&store).await.map(|()| Action::await_change()).map_err(Failure)
         };
+        // `Controller::owns` would watch only the metadata, which servers below 1.15 refuse.
+        let owner = |set: StatefulSet| Some(ObjectRef::new(set.labels().get(LABEL)?).within(&set.namespace()?));
         Controller::new(Api::all(self.client.clone()), watcher::Config::default())
-            .owns(Api::<StatefulSet>::all(self.client.clone()), watcher::Config::default().labels(LABEL))
+            .watches(Api::all(self.client.clone()), watcher::Config::default().labels(LABEL), owner)
             .trigger_backoff(Steady)
             .shutdown_on_signal()
             .run(reconcile, |_, _, _| Action::requeue(RETRY), Arc::new(self))
