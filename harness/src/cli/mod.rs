@@ -157,22 +157,12 @@ pub fn main() -> ExitCode {
     }
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Error::Broken(error.into()));
     let ending = runtime.and_then(|runtime| {
-        let ending = runtime.block_on(with_heartbeat(Box::pin(dispatch(command, &ConfigFlag(config)))));
+        let ending = runtime.block_on(Box::pin(dispatch(command, &ConfigFlag(config))));
         // An interrupt must not wait for an archive that is being unpacked.
         runtime.shutdown_timeout(std::time::Duration::from_secs(2));
         ending
     });
     ending.map_or_else(Error::report, |exit| exit as u8).into()
-}
-
-/// Polls the work every second even if nothing wakes it. On an overloaded machine a batch of requests has been seen to
-/// end without waking its caller, which would otherwise hang a run for ever.
-async fn with_heartbeat<T>(mut work: impl Future<Output = T> + Unpin) -> T {
-    loop {
-        if let Ok(done) = tokio::time::timeout(std::time::Duration::from_secs(1), &mut work).await {
-            return done;
-        }
-    }
 }
 
 async fn dispatch(command: Command, config: &ConfigFlag) -> Ending {

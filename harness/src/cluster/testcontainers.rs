@@ -12,6 +12,7 @@ use testcontainers::bollard::models::PortBinding;
 use testcontainers::core::{AccessMode, IntoContainerPort, Mount};
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, ContainerRequest, GenericImage, ImageExt};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::engine::{Engine, Family};
 use super::plane::{Component, Launcher, Network, Plane, Running};
@@ -86,9 +87,32 @@ struct InContainers {
     engine: Arc<Engine>,
     image: &'static str,
     /// An idle container whose network the components share, so that the address outlives their restarts.
-    holder: ContainerAsync<GenericImage>,
+    holder: Container,
     family: Family,
     launched: AtomicU32,
+}
+
+/// A container that its [`Family`] removes, unless it is killed first.
+///
+/// The library's own `Drop` blocks in a nested `block_on`. On the main thread that takes the wake-ups meant for every
+/// other cluster, so a container is dropped only inside a task of its own, or else forgotten.
+struct Container(Option<ContainerAsync<GenericImage>>);
+
+impl Container {
+    async fn start(request: ContainerRequest<GenericImage>) -> Result<Self> {
+        let started = async { Ok(Self(Some(request.start().await?))) };
+        AbortOnDropHandle::new(tokio::spawn(started)).await?
+    }
+
+    fn get(&self) -> Result<&ContainerAsync<GenericImage>> {
+        self.0.as_ref().context("the container has been removed")
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        std::mem::forget(self.0.take());
+    }
 }
 
 fn base(image: &str) -> GenericImage {
@@ -105,7 +129,7 @@ impl InContainers {
             config.port_bindings = Some([(PORT.tcp().to_string(), Some(vec![loopback]))].into());
             config.publish_all_ports = None;
         });
-        Ok(Self { engine, image, holder: request.start().await?, family, launched: 0.into() })
+        Ok(Self { engine, image, holder: Container::start(request).await?, family, launched: 0.into() })
     }
 
     fn request(&self, component: &Component, dir: &Path) -> Result<ContainerRequest<GenericImage>> {
@@ -116,7 +140,7 @@ impl InContainers {
         let command = ["-c", r#"exec "$@" >>"$0" 2>&1"#, &log, &program].map(String::from);
         // What it writes has to be ours to remove. Under a rootless engine we are the container's root.
         let user = if self.engine.facts.is_rootless() { "0:0".into() } else { format!("{}:{}", geteuid(), getegid()) };
-        let network = format!("container:{}", self.holder.id());
+        let network = format!("container:{}", self.holder.get()?.id());
         let number = self.launched.fetch_add(1, Ordering::Relaxed);
         let request = base(self.image)
             .with_container_name(self.family.member(&format!("{}-{number}", component.name)))
@@ -135,10 +159,11 @@ impl InContainers {
 #[async_trait]
 impl Launcher for InContainers {
     async fn network(&self) -> Result<Network> {
-        let host = self.engine.host_address(self.holder.id()).await?;
+        let holder = self.holder.get()?;
+        let host = self.engine.host_address(holder.id()).await?;
         Ok(Network {
             listen: (Ipv4Addr::UNSPECIFIED, PORT).into(),
-            reach: (Ipv4Addr::LOCALHOST, self.holder.get_host_port_ipv4(PORT).await?).into(),
+            reach: (Ipv4Addr::LOCALHOST, holder.get_host_port_ipv4(PORT).await?).into(),
             host: host.listen,
             host_alias: host.alias,
             own_loopback: true,
@@ -146,8 +171,8 @@ impl Launcher for InContainers {
     }
 
     async fn launch(&self, component: &Component, dir: &Path) -> Result<Box<dyn Running>> {
-        let started = self.request(component, dir)?.start().await;
-        Ok(Box::new(Some(started.with_context(|| format!("cannot start {} in a container", component.name))?)))
+        let started = Container::start(self.request(component, dir)?).await;
+        Ok(Box::new(started.with_context(|| format!("cannot start {} in a container", component.name))?))
     }
 
     async fn close(&self) -> Result<()> {
@@ -156,17 +181,17 @@ impl Launcher for InContainers {
 }
 
 #[async_trait]
-impl Running for Option<ContainerAsync<GenericImage>> {
+impl Running for Container {
     async fn ending(&mut self) -> Option<String> {
-        match self.as_ref()?.exit_code().await {
+        match self.0.as_ref()?.exit_code().await {
             Ok(code) => code.map(|code| format!("exited with code {code}")),
             Err(error) => Some(format!("has lost its container ({error})")),
         }
     }
 
     async fn kill(&mut self) {
-        if let Some(container) = self.take() {
-            let _ = container.rm().await;
+        if let Some(container) = self.0.take() {
+            let _ = tokio::spawn(container.rm()).await;
         }
     }
 }
