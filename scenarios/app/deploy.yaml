@@ -4,3 +4,5 @@
   template: true
 - name: release ${release} rolls out
   wait: deployment/web
+  # Two Pods share the claim, and some schedulers leave the one that loses the race to bind it aside for a minute.
+  timeout: 2m

@@ -1,5 +1,8 @@
 //! The simulated node: it reports scheduled Pods as running, binds claims and completes deletions. It runs nothing.
 
+mod volumes;
+
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -11,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::api::object::{self, list, text};
-use crate::api::{Api, ApiError, STRATEGIC_PATCH, segment};
+use crate::api::{Api, ApiError, STRATEGIC_PATCH};
 use crate::catalog;
 use crate::cluster::Spec;
 use crate::version::Version;
@@ -32,6 +35,8 @@ struct Kubelet {
     api: Api,
     finish_jobs: bool,
     addresses: AtomicU32,
+    /// The Pods and conflicts that the scheduler has been asked to try again.
+    retried: Mutex<HashSet<String>>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +48,8 @@ enum Duty {
 
 impl Nodes {
     pub fn new(api: Api, spec: &Spec) -> Self {
-        let kubelet = Kubelet { api, finish_jobs: spec.simulate_jobs, addresses: AtomicU32::new(0) };
+        let kubelet =
+            Kubelet { api, finish_jobs: spec.simulate_jobs, addresses: AtomicU32::new(0), retried: Mutex::default() };
         Self { kubelet: Arc::new(kubelet), workers: spec.settings.workers, tasks: Mutex::default() }
     }
 
@@ -150,7 +156,7 @@ impl Kubelet {
         let stale = images(&pod["spec"]["containers"]) != images(&pod["status"]["containerStatuses"]);
         let phase = text(&pod["status"]["phase"]);
         let written = if !text(&pod["spec"]["nodeName"]).starts_with(NAME) {
-            return Ok(());
+            return self.retry_lost_binding(pod, &path).await;
         } else if object::is_being_deleted(pod) && pod["metadata"]["deletionGracePeriodSeconds"] != 0 {
             self.api.delete(&path, json!({"gracePeriodSeconds": 0, "preconditions": {"uid": object::uid(pod)}})).await
         } else if phase == "Pending" || (phase == "Running" && stale) {
@@ -198,43 +204,5 @@ impl Kubelet {
             "initContainerStatuses": states(&pod["spec"]["initContainers"], true),
             "containerStatuses": states(&pod["spec"]["containers"], false),
         })
-    }
-
-    /// Makes a volume for a claim whose class exists, as that class's provisioner would.
-    async fn provision(&self, claim: &Value) -> Result<(), ApiError> {
-        let spec = &claim["spec"];
-        let class = text(&spec["storageClassName"]);
-        if class.is_empty() || !text(&spec["volumeName"]).is_empty() || object::is_being_deleted(claim) {
-            return Ok(());
-        }
-        let class = self.api.get(&format!("{CLASSES}/{}", segment(class))).await?;
-        if class["provisioner"] == "kubernetes.io/no-provisioner" {
-            return Ok(());
-        }
-        let name = format!("pvc-{}", object::uid(claim));
-        let volume = json!({
-            "metadata": {"name": name, "annotations": {"pv.kubernetes.io/provisioned-by": PROVISIONER}},
-            "spec": {
-                "capacity": {"storage": spec["resources"]["requests"]["storage"]},
-                "accessModes": spec["accessModes"], "volumeMode": spec["volumeMode"],
-                "storageClassName": spec["storageClassName"],
-                "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
-                "csi": {"driver": NAME, "volumeHandle": name},
-                "claimRef": {
-                    "apiVersion": "v1", "kind": "PersistentVolumeClaim",
-                    "namespace": object::namespace(claim), "name": object::name(claim), "uid": object::uid(claim),
-                },
-            },
-        });
-        tolerating(409, self.api.create(VOLUMES, &volume).await).map(drop)
-    }
-
-    async fn reclaim(&self, volume: &Value) -> Result<(), ApiError> {
-        let spec = &volume["spec"];
-        let released = volume["status"]["phase"] == "Released" && !object::is_being_deleted(volume);
-        if released && spec["csi"]["driver"] == NAME && spec["persistentVolumeReclaimPolicy"] == "Delete" {
-            tolerating(404, self.api.delete(&format!("{VOLUMES}/{}", object::name(volume)), json!({})).await)?;
-        }
-        Ok(())
     }
 }
