@@ -83,7 +83,7 @@ impl Plan {
         }
         let keys: Vec<_> =
             cells.iter().map(|cell| (&cell.variant.scenario.name, &cell.variant.axes, cell.kubernetes)).collect();
-        let is_axis = |name: &String| cells.iter().any(|cell| cell.variant.axes.contains_key(name));
+        let is_axis = |name: &String| cells.iter().all(|cell| cell.variant.axes.contains_key(name));
         let given = selection.overrides.iter().map(|(Name(name), value)| (name, value));
         let variables: BTreeMap<_, _> = given.filter(|(name, _)| !is_axis(name)).collect();
         let suffix = if variables.is_empty() {

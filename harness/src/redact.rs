@@ -55,6 +55,14 @@ impl Redactor {
         }
     }
 
+    /// Learns all that another has learnt.
+    pub fn absorb(&self, other: &Self) {
+        let theirs = other.0.lock().unwrap_or_else(PoisonError::into_inner).0.clone();
+        let (known, searcher) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        known.extend(theirs);
+        *searcher = None;
+    }
+
     /// Learns the values of an object if it is a Secret.
     pub fn learn_object(&self, object: &Value) {
         if is_secret(object) {

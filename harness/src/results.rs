@@ -187,6 +187,18 @@ impl CellResult {
         format!("{}[{}]", self.scenario, axes.join(", "))
     }
 
+    /// Whether this result outlives a later one of the same cell. What went wrong is not mended by not running again.
+    pub fn stands_against(&self, later: &Self) -> bool {
+        let unable = later.reason.is_some_and(|reason| reason != Reason::NotApplicable);
+        let untried = later.status == Status::Error && later.attempts == 0;
+        match self.status {
+            Status::Failed => unable || untried,
+            Status::Error => self.attempts > 0 && (unable || untried),
+            Status::Flaky => unable,
+            _ => false,
+        }
+    }
+
     /// What this cell alone makes of the exit code.
     pub fn exit(&self, strict: bool) -> Exit {
         match self.status {
@@ -208,7 +220,7 @@ impl Results {
             Some("the run is incomplete")
         } else if self.strict && !self.passed_over.is_empty() {
             Some("a backend was passed over, which --strict does not allow")
-        } else if self.shard.is_none() && !self.cells.iter().any(|cell| cell.status.ran()) {
+        } else if self.shard.is_none_or(|shard| shard.count == 1) && !self.cells.iter().any(|cell| cell.status.ran()) {
             // One shard may well hold only skipped cells; `report` judges the whole.
             Some("no cell ran")
         } else {

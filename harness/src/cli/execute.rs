@@ -16,7 +16,7 @@ use crate::diagnostic::shown;
 use crate::host::{self, Child};
 use crate::plan::{Cell, Plan};
 use crate::resolve::Assignment;
-use crate::results::{CellResult, FORMAT_VERSION, Reason, Results, Shard};
+use crate::results::{CellResult, FORMAT_VERSION, Results, Shard};
 use crate::runner::events::{Event, Events};
 use crate::runner::pool::Pool;
 use crate::runner::{self, Job, artifacts};
@@ -60,8 +60,9 @@ impl Execution {
         };
         // However this run ends, the last one's green reports are gone.
         self.write(&results)?;
-        for folder in results.cells.iter().map(artifacts::folder) {
-            let _ = std::fs::remove_dir_all(self.options.out.join(folder));
+        // An earlier result may still stand, so its artifacts stay until its cell starts.
+        if self.earlier.is_none() {
+            results.cells.iter().for_each(|cell| artifacts::discard(cell, &self.options.out));
         }
         for Name(name) in self.overrides.keys() {
             let declares = |cell: &Cell| cell.variant.scenario.declares(name);
@@ -108,9 +109,7 @@ impl Execution {
             let mut cells: indexmap::IndexMap<_, _> =
                 earlier.cells.iter().map(|cell| (key(cell), cell.clone())).collect();
             for cell in &results.cells {
-                // A failure is not mended by being unable to run it again.
-                let could_not_run = cell.reason.is_some_and(|reason| reason != Reason::NotApplicable);
-                if !(could_not_run && cells.get(&key(cell)).is_some_and(|old| old.version.is_some())) {
+                if !cells.get(&key(cell)).is_some_and(|earlier| earlier.stands_against(cell)) {
                     cells.insert(key(cell), cell.clone());
                 }
             }
@@ -182,15 +181,20 @@ impl Execution {
             }
         };
         let mut running = Box::pin(runner::run(&self.pool, plan, jobs, &self.options, &session.interrupt));
-        loop {
+        let secrets = loop {
             tokio::select! {
                 biased;
                 Some(event) = self.events.recv() => read(event),
-                () = &mut running => break,
+                secrets = &mut running => break secrets,
             }
-        }
+        };
         while let Ok(event) = self.events.try_recv() {
             read(event);
+        }
+        // What one cell has shown to be a secret also stands in the command of each cell that never ran.
+        for (Name(name), value) in &self.overrides {
+            let [given, masked] = [value, &secrets.redact(value)].map(|it| text::shell_line([format!("{name}={it}")]));
+            results.iter_mut().for_each(|cell| cell.repro = cell.repro.replace(&given, &masked));
         }
         finished == jobs.len()
     }

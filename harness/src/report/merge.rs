@@ -19,7 +19,7 @@ pub struct Merged {
     pub replaced: usize,
 }
 
-/// Where two inputs hold the same cell, the one that started later counts.
+/// Where two inputs hold the same cell, the one that started later counts, unless it left a failure untried.
 pub fn merge(inputs: &[(PathBuf, Results)]) -> Result<Merged, InputError> {
     let [(first_path, first), ..] = inputs else { return Err(InputError::new("there are no results to report")) };
     if let Some((path, other)) = inputs.iter().find(|(_, results)| results.plan_id != first.plan_id) {
@@ -32,9 +32,14 @@ pub fn merge(inputs: &[(PathBuf, Results)]) -> Result<Merged, InputError> {
 
     let mut oldest_first: Vec<(usize, &Results)> = inputs.iter().map(|(_, results)| results).enumerate().collect();
     oldest_first.sort_by_key(|(_, results)| (results.started_at, results.shard.map(|shard| shard.index)));
-    let mut cells = IndexMap::new();
+    let mut cells: IndexMap<_, (usize, &CellResult)> = IndexMap::new();
     for (origin, results) in &oldest_first {
-        cells.extend(results.cells.iter().map(|cell| ((cell.title(), cell.kubernetes), (*origin, cell))));
+        for cell in &results.cells {
+            let key = (cell.title(), cell.kubernetes);
+            if !cells.get(&key).is_some_and(|(_, earlier)| earlier.stands_against(cell)) {
+                cells.insert(key, (*origin, cell));
+            }
+        }
     }
     // Shards finish in any order. The report takes its order of a scenario's rows from the first shard that has them.
     let mut by_shard: Vec<&Results> = inputs.iter().map(|(_, results)| results).collect();

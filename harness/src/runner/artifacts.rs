@@ -23,6 +23,11 @@ pub fn folder(cell: &CellResult) -> String {
     format!("artifacts/{}{suffix}/{}", name.trim_end_matches('_'), cell.kubernetes)
 }
 
+/// Removes what an earlier run kept of this cell.
+pub fn discard(cell: &CellResult, out: &Path) {
+    let _ = fs::remove_dir_all(out.join(folder(cell)));
+}
+
 pub async fn write(cell: &Cell<'_>, into: &Path) -> Result<()> {
     let objects = tokio::time::timeout(Duration::from_secs(20), cell.lease.changed_objects(&cell.namespace))
         .await

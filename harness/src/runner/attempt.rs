@@ -5,7 +5,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use futures::FutureExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -93,7 +92,7 @@ impl Scenarios<'_> {
         result.steps = std::mem::take(&mut script.results);
         result.steps.iter_mut().for_each(|step| script.tidy(step));
         result.message = text::head_and_tail(&script.cell.secrets.redact(&verdict.1), MESSAGE_LIMIT);
-        result.repro = script.cell.secrets.redact(&result.repro);
+        self.secrets.absorb(&script.cell.secrets);
         Ok(())
     }
 
@@ -151,7 +150,7 @@ async fn still_alive(script: &Script<'_>) -> Result<(), Stopped> {
     if let Some(fault) = script.cell.lease.cluster.fault().await {
         return Err(Stopped::outside_a_step(Halt::Broken(fault)));
     }
-    match script.cell.programs.exit().now_or_never() {
+    match script.cell.programs.take_exit() {
         Some(report) => Err(Stopped::outside_a_step(Failure::new(report))),
         None => Ok(()),
     }

@@ -22,6 +22,7 @@ use self::pool::{Demand, Done, Pool, Workload};
 use self::script::{Scope, Script};
 use crate::cluster::{Backend, Context, Lease, Provider};
 use crate::plan::Plan;
+use crate::redact::Redactor;
 use crate::resolve::Placement;
 use crate::results::{CellResult, Exit, Status};
 use crate::scenario::{Isolation, Situation};
@@ -56,10 +57,12 @@ struct Scenarios<'a> {
     ports: Ports,
     /// The result so far of each job that is being retried.
     retried: Mutex<HashMap<usize, CellResult>>,
+    secrets: Redactor,
 }
 
 /// Runs the jobs. `interrupt` ends the steps that are running; the pool's `stop` keeps more from starting.
-pub async fn run(pool: &Pool, plan: &Plan, jobs: &[Job], options: &Options, interrupt: &CancellationToken) {
+/// Returns the secrets that any of them has met.
+pub async fn run(pool: &Pool, plan: &Plan, jobs: &[Job], options: &Options, interrupt: &CancellationToken) -> Redactor {
     let demand = |Job { cell, placement: Placement { spec, needs, .. }, .. }: &Job| {
         // An upgrade would hit the neighbours too, and `checkApis` would see their requests.
         let isolation = match plan.cells[*cell].variant.isolation {
@@ -74,8 +77,10 @@ pub async fn run(pool: &Pool, plan: &Plan, jobs: &[Job], options: &Options, inte
         }
     };
     let demands: Vec<Demand> = jobs.iter().map(demand).collect();
-    let (discoveries, ports, retried) = Default::default();
-    pool.run(&demands, &Scenarios { pool, plan, jobs, options, interrupt, discoveries, ports, retried }).await;
+    let (discoveries, ports, retried, secrets) = Default::default();
+    let scenarios = Scenarios { pool, plan, jobs, options, interrupt, discoveries, ports, retried, secrets };
+    pool.run(&demands, &scenarios).await;
+    scenarios.secrets
 }
 
 /// Downloads what a cell needs beyond its cluster, so that no step spends its time on that.
@@ -103,6 +108,7 @@ impl Workload for Scenarios<'_> {
         let cell = Cell::new(&self.pool.context, lease, setup, "default")?;
         let mut script = Script { cell, results: Vec::new(), reporting: None, interrupt: self.interrupt.clone() };
         let ended = script.steps(setup.scenario.steps(), &Scope::default()).await;
+        self.secrets.absorb(&script.cell.secrets);
         let details = script.results.last().map(|step| format!("{}\n{}", step.diff, step.output)).unwrap_or_default();
         ended.map_err(|stopped| {
             anyhow!(
@@ -117,6 +123,9 @@ impl Workload for Scenarios<'_> {
         let Job { cell, placement, blank } = &self.jobs[item];
         let earlier = self.retried.lock().unwrap_or_else(PoisonError::into_inner).remove(&item);
         let mut result = CellResult { version: lease.ok().map(|lease| lease.access().version), ..blank.clone() };
+        if earlier.is_none() {
+            artifacts::discard(&result, &self.options.out);
+        }
         self.pool.events.send(Event::CellStarted(*cell));
         let attempted = match lease {
             Ok(lease) => self.attempt(*cell, placement, lease, &mut result).await.map_err(|error| format!("{error:#}")),

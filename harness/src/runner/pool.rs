@@ -154,6 +154,9 @@ impl Run<'_> {
             match self.clean_cluster(&spec).await {
                 Ok(Some(lease)) => self.drain(queue, lease).await,
                 Ok(None) => {}
+                Err(error) if self.leave_to_others(queue) => {
+                    return self.pool.events.send(Event::Notice(format!("going on with one cluster fewer: {error:#}")));
+                }
                 Err(error) => {
                     while let Some(item) = self.take(queue, |_| true) {
                         self.workload.run(item, Err(&format!("{error:#}"))).await;
@@ -178,6 +181,14 @@ impl Run<'_> {
         let at = unserved.or_else(|| queues.iter().position(worth_more)).filter(|_| !self.pool.stop.is_cancelled())?;
         queues[at].clusters += 1;
         Some((at, queues[at].spec.clone()))
+    }
+
+    /// Leaves a queue if another cluster works on it too.
+    fn leave_to_others(&self, queue: usize) -> bool {
+        let clusters = &mut lock(&self.queues)[queue].clusters;
+        let others = *clusters > 1;
+        *clusters -= usize::from(others);
+        others
     }
 
     fn take(&self, queue: usize, fits: impl Fn(&Demand) -> bool) -> Option<usize> {

@@ -1,5 +1,6 @@
 //! Runs a list of steps in a cell: conditions, includes, deadlines, retries and expectations.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -10,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::events::{Event, Events};
 use crate::api::segment;
 use crate::results::{NodeKind, Status, StepResult};
-use crate::scenario::{Action, Name, Step};
+use crate::scenario::{Action, INCLUDE_DEPTH_LIMIT, Name, Step};
 use crate::step::{Call, Cell, Failure, Halt, Outcome};
 use crate::yaml::Node;
 use crate::{host, text};
@@ -22,8 +23,6 @@ const UPGRADE_LIMIT: Duration = Duration::from_secs(15 * 60);
 /// With a real node, the first `serve` restarts the API server.
 const ROUTING_ALLOWANCE: Duration = Duration::from_secs(120);
 const EVIDENCE_LIMIT: Duration = Duration::from_secs(15);
-const INCLUDE_DEPTH_LIMIT: usize = 32;
-
 pub struct Script<'a> {
     pub cell: Cell<'a>,
     pub results: Vec<StepResult>,
@@ -148,7 +147,7 @@ impl Script<'_> {
         if ended.is_err()
             || ["run", "start", "stop", "exec", "helm", "logs", "http"].iter().any(|verb| node.get(verb).is_some())
         {
-            self.learn_secrets().await;
+            self.learn_secrets(&namespace).await;
         }
         self.tidy(&mut result);
         self.emit(|cell| Event::StepFinished(cell, result.clone()));
@@ -294,15 +293,17 @@ impl Script<'_> {
         }
     }
 
-    pub async fn learn_secrets(&self) {
-        let (api, everywhere) = (self.cell.lease.api(), self.cell.lease.abilities().disposable);
-        let within = if everywhere { String::new() } else { format!("/namespaces/{}", segment(&self.cell.namespace)) };
+    /// On someone else's cluster it reads only the scenario's namespace and the step's.
+    async fn learn_secrets(&self, namespace: &str) {
         // ServiceAccount tokens are known by their form, and Helm's records are large and encoded twice.
-        let path = format!(
-            "/api/v1{within}/secrets?fieldSelector=type!%3Dkubernetes.io/service-account-token,type!%3Dhelm.sh/release.v1"
-        );
-        let secrets = timeout(Duration::from_secs(3), api.list(&path)).await;
-        secrets.into_iter().flatten().flatten().for_each(|secret| self.cell.secrets.learn_data(&secret));
+        const SELECTOR: &str = "fieldSelector=type!%3Dkubernetes.io/service-account-token,type!%3Dhelm.sh/release.v1";
+        let (api, everywhere) = (self.cell.lease.api(), self.cell.lease.abilities().disposable);
+        let within = |name| if everywhere { String::new() } else { format!("/namespaces/{}", segment(name)) };
+        for within in BTreeSet::from([namespace, &self.cell.namespace].map(within)) {
+            let secrets =
+                timeout(Duration::from_secs(3), api.list(&format!("/api/v1{within}/secrets?{SELECTOR}"))).await;
+            secrets.into_iter().flatten().flatten().for_each(|secret| self.cell.secrets.learn_data(&secret));
+        }
     }
 
     /// Redacts a result, and then shortens it: the other way round, a cut could leave half a secret.

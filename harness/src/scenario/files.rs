@@ -1,6 +1,7 @@
 //! The files that steps name.
 
 use std::collections::{HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -13,11 +14,14 @@ use crate::yaml::{self, Node};
 /// Files up to this size stay parsed, since each is read again for every cell.
 const KEPT_LIMIT: usize = 64 << 10;
 
+/// When a file was last changed, and its length. `prepare` or a step may write it again after it has been read.
+type Stamp = Option<(i64, i64, u64)>;
+
 /// Finds and reads files from a scenario's folder.
 pub struct Files {
     dir: PathBuf,
     root: PathBuf,
-    parsed: Mutex<HashMap<PathBuf, Vec<Node>>>,
+    parsed: Mutex<HashMap<PathBuf, (Stamp, Vec<Node>)>>,
     checked: Mutex<HashSet<PathBuf>>,
     found: Mutex<HashSet<PathBuf>>,
 }
@@ -107,9 +111,13 @@ impl Files {
 
     fn kept(&self, path: &Path, read: impl Fn() -> Result<Vec<Node>, InputError>) -> Result<Vec<Node>, InputError> {
         let mut parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
-        let documents = parsed.get(path).cloned().map_or_else(read, Ok)?;
+        let stamp = path.metadata().ok().map(|data| (data.ctime(), data.ctime_nsec(), data.len()));
+        if let Some((_, documents)) = parsed.get(path).filter(|(kept, _)| *kept == stamp) {
+            return Ok(documents.clone());
+        }
+        let documents = read()?;
         if documents.first().is_some_and(|first| first.span.source.text.len() <= KEPT_LIMIT) {
-            parsed.insert(path.into(), documents.clone());
+            parsed.insert(path.into(), (stamp, documents.clone()));
         }
         Ok(documents)
     }

@@ -23,7 +23,7 @@ use serde::Deserialize;
 pub use self::expect::{Expect, KnownFailure};
 pub use self::files::{Files, Manifests};
 pub use self::step::{Action, Step};
-pub use self::survey::Needs;
+pub use self::survey::{INCLUDE_DEPTH_LIMIT, Needs};
 pub use self::values::{CommandLine, Seconds, Selector, Target, Text};
 pub use self::variant::{Overrides, Variant};
 pub use self::vars::{Name, Vars};

@@ -12,7 +12,7 @@ use crate::diagnostic::{InputError, Span};
 use crate::version::Wanted;
 use crate::yaml::{Kind, Node};
 
-const INCLUDE_DEPTH_LIMIT: usize = 16;
+pub const INCLUDE_DEPTH_LIMIT: usize = 16;
 const STEP_LIMIT: usize = 10_000;
 
 #[derive(Clone, Debug, Default)]

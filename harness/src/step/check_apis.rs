@@ -32,8 +32,11 @@ pub async fn run(cell: &mut Cell<'_>, check: &CheckApis) -> Result<Outcome, Halt
         .with_context(|| format!("{wanted} was not known when the run was planned"))?
         .clone();
     let added = added_groups(&cell.api()).await?;
+    let served = cell.api().api_versions().await?;
     let lacks = |api_version: &str, same: &dyn Fn(&Resource) -> bool| {
-        !added.contains(object::group_of(api_version))
+        // A group that is neither built in nor served any more was that of a CRD which has been deleted.
+        (object::is_built_in(api_version) || served.iter().any(|each| each == api_version))
+            && !added.contains(object::group_of(api_version))
             && !target.resources.iter().any(|each| each.api_version == api_version && same(each))
     };
     let mut findings = BTreeSet::new();

@@ -24,7 +24,7 @@ pub async fn missing_kind(api: &Api, complaint: &str) -> Option<String> {
     let crds = api.list(&api.resource_named("customresourcedefinitions").await.ok()?.collection("")).await.ok()?;
     let crd = crds.iter().find(|crd| crd["spec"]["group"] == group && crd["spec"]["names"]["kind"] == kind);
     let Some(crd) = crd else {
-        let built_in = !group.contains('.') || group.ends_with(".k8s.io");
+        let built_in = object::is_built_in(&format!("{group}/{version}"));
         let discovery = api.discovery().await.ok()?;
         return Some(match discovery.resources.iter().find(|each| each.kind == kind && built_in) {
             Some(served) => format!("\nnote: this version serves {kind} as {}", served.api_version),
@@ -60,7 +60,7 @@ impl Cell<'_> {
                 .iter()
                 .flat_map(|pod| pods::containers(pod).filter_map(move |each| Some((pod, each, trouble(each)?))));
             for (pod, container, trouble) in troubled.take(SHOWN).collect::<Vec<_>>() {
-                let log = pods::log(&api, pod, container, Some(10)).await.unwrap_or_default();
+                let (log, _) = pods::log(&api, pod, container, Some(10)).await.unwrap_or_default();
                 let lines =
                     if log.is_empty() { String::new() } else { format!("; its last lines:\n{}", last_lines(&log, 10)) };
                 failure.message += &format!(
@@ -116,7 +116,7 @@ impl Cell<'_> {
         {
             for container in pods::containers(pod) {
                 let name = format!("{}_{}_{}", object::namespace(pod), object::name(pod), text(&container["name"]));
-                logs.extend(pods::log(&api, pod, container, Some(5000)).await.ok().map(|log| (name, log)));
+                logs.extend(pods::log(&api, pod, container, Some(5000)).await.ok().map(|(log, _)| (name, log)));
             }
         }
         logs

@@ -11,7 +11,7 @@ use crate::scenario::{Selector, Target};
 
 pub struct Log {
     pub text: String,
-    /// False if part of it was too long to keep.
+    /// False if part of it was too long to keep, or went with an earlier run of a container.
     whole: bool,
 }
 
@@ -37,29 +37,35 @@ pub async fn read(
             return Err(format!("{} has not started {}", object::title(&pod), container.unwrap_or("a container")));
         }
     }
-    if texts.is_empty() { Err(format!("{query} has no Pod")) } else { Ok(Log { text: texts.concat(), whole: true }) }
+    if texts.is_empty() {
+        return Err(format!("{query} has no Pod"));
+    }
+    Ok(Log { whole: texts.iter().all(|(_, whole)| *whole), text: texts.into_iter().map(|(text, _)| text).collect() })
 }
 
 pub async fn run(cell: &Cell<'_>, call: &Call<'_>, logs: &Logs) -> Result<Outcome, Halt> {
     loop {
-        let (state, output) = match read(cell, &logs.logs, &logs.selector, logs.container.as_deref(), call.namespace)
-            .await
-        {
-            Err(why) => (why, String::new()),
-            Ok(Log { text, whole }) => {
-                let fail = |message: String| Err(Failure { output: text.clone(), ..Failure::new(message) }.into());
-                if let Some(unwanted) = logs.lacks.iter().find(|unwanted| unwanted.is_in(&text)) {
-                    let line = text.lines().find(|line| unwanted.is_in(line)).unwrap_or_default();
-                    return fail(format!("the log of {} has {unwanted}: {line}", logs.logs));
-                } else if !whole && !logs.lacks.is_empty() {
-                    return fail(format!("the log of {} is too long to keep, so `lacks` cannot be checked", logs.logs));
+        let (state, output) =
+            match read(cell, &logs.logs, &logs.selector, logs.container.as_deref(), call.namespace).await {
+                Err(why) => (why, String::new()),
+                Ok(Log { text, whole }) => {
+                    let fail = |message: String| Err(Failure { output: text.clone(), ..Failure::new(message) }.into());
+                    if let Some(unwanted) = logs.lacks.iter().find(|unwanted| unwanted.is_in(&text)) {
+                        let line = text.lines().find(|line| unwanted.is_in(line)).unwrap_or_default();
+                        return fail(format!("the log of {} has {unwanted}: {line}", logs.logs));
+                    } else if !whole && !logs.lacks.is_empty() {
+                        let why = "it is too long to keep, or its container has restarted";
+                        return fail(format!(
+                            "`lacks` cannot be checked, since part of the log of {} is gone: {why}",
+                            logs.logs
+                        ));
+                    }
+                    match logs.contains.iter().find(|wanted| !wanted.is_in(&text)) {
+                        Some(missing) => (format!("the log of {} does not have {missing}", logs.logs), text),
+                        None => return Ok(Outcome::said(text)),
+                    }
                 }
-                match logs.contains.iter().find(|wanted| !wanted.is_in(&text)) {
-                    Some(missing) => (format!("the log of {} does not have {missing}", logs.logs), text),
-                    None => return Ok(Outcome::said(text)),
-                }
-            }
-        };
+            };
         if Instant::now() >= call.deadline {
             return Err(Failure { output, ..call.timed_out(state) }.into());
         }

@@ -41,17 +41,23 @@ pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
     ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|key| list(&pod["status"][key]))
 }
 
-/// A container's log, with that of the run before if it has restarted.
-pub async fn log(api: &Api, pod: &Value, container: &Value, last_lines: Option<u32>) -> Result<String, ApiError> {
+/// A container's log, with that of the run before if it has restarted, and whether those are all its runs.
+pub async fn log(
+    api: &Api,
+    pod: &Value,
+    container: &Value,
+    last_lines: Option<u32>,
+) -> Result<(String, bool), ApiError> {
     let path = format!("/api/v1/namespaces/{}/pods/{}/log", object::namespace(pod), segment(object::name(pod)));
     let tail = last_lines.map(|count| count.to_string()).unwrap_or_default();
     let path = with_query(&path, &[("container", text(&container["name"])), ("tailLines", &tail)]);
     let current = api.get_text(&path).await;
     if container["restartCount"] == 0 || !container["state"]["waiting"].is_null() {
-        return current;
+        return Ok((current?, container["restartCount"] == 0));
     }
     let previous = api.get_text(&with_query(&path, &[("previous", "true")])).await;
     // Once it has removed the earlier container, the kubelet answers 200 with a complaint in place of the log.
     let previous = previous.ok().filter(|log| !log.starts_with("unable to retrieve container logs"));
-    Ok(previous.unwrap_or_default() + &current?)
+    let whole = previous.is_some() && container["restartCount"] == 1;
+    Ok((previous.unwrap_or_default() + &current?, whole))
 }

@@ -77,4 +77,15 @@ proptest! {
             }
         }
     }
+
+    #[test]
+    fn any_text_is_a_range_that_prints_back_or_an_error(text in r"(1\.|\.\.|[0-9]{1,2}|4294967295|[-+<>=v., ]|\PC){0,9}") {
+        match text.parse::<Range>() {
+            Ok(range) => {
+                prop_assert_eq!(&range.to_string().parse::<Range>().unwrap(), &range);
+                prop_assert!(range.expand(36).unwrap_or_default().into_iter().all(|wanted| range.overlaps(wanted)));
+            }
+            Err(error) => prop_assert!(!error.is_empty()),
+        }
+    }
 }

@@ -79,13 +79,15 @@ fn an_existing_cluster_keeps_all_but_what_the_scenario_made() {
     let role = |name: &str| {
         format!("{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {name}}}}}")
     };
-    let inner = format!("steps: [{{apply: {}}}, {{apply: {}}}]", role("theirs"), role("ours"));
+    let prints = "{run: kubectl get secret theirs --output yaml, namespace: default}";
+    let inner = format!("steps: [{{apply: {}}}, {{apply: {}}}, {prints}]", role("theirs"), role("ours"));
     project.file("inner/matrix.toml", "kubernetes = [\"1.21\"]").file("inner/scenarios/makes/scenario.yaml", inner);
     project.file("inner/scenarios/upgrades/scenario.yaml", "steps: [{upgradeCluster: next}]");
     project.file("inner/scenarios/gated/scenario.yaml", format!("cluster: {{featureGates: {{A: true}}}}\n{ONE_STEP}"));
     let outer = r#"
         steps:
           - run: [kubectl, create, clusterrole, theirs, --verb=get, --resource=pods]
+          - {run: kubectl create secret generic theirs --from-literal=key=sesame, namespace: default}
           - run: kubectl get namespaces,clusterroles -o name
             capture: before
           - run: cd "$ROOT_DIR/inner" && "$VAR_KUBEMATRIX" matrix --kubeconfig "$KUBECONFIG"
@@ -103,4 +105,5 @@ fn an_existing_cluster_keeps_all_but_what_the_scenario_made() {
         "existing cluster",
     );
     assert_eq!(inner.cell("makes")["backend"], "existing");
+    assert!(inner.cell("makes")["steps"][2]["output"].as_str().unwrap().contains("key: [redacted]"));
 }

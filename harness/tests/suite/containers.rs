@@ -3,12 +3,11 @@
 use std::process::{Child, Command, Stdio};
 
 use kubematrix::cluster::Backend;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
 use crate::backends::run_at_home;
 use crate::conformance::conforms;
-use crate::support::{Project, Ran, eventually, repository};
+use crate::support::{Project, Ran, eventually, repository, signal};
 
 const REAL_NODES: &str = "harness/tests/data/containers/matrix.toml";
 const SHIPPED: &str = "harness/tests/data/containers/shipped.toml";
@@ -76,6 +75,7 @@ fn testcontainers_runs_the_basic_scenarios_and_upgrades() {
 fn the_nodes_of_kind_are_real() {
     let ran = matrix(REAL_NODES, &["--backend", "kind"]);
     ran.exits(1).has("failing-job", "failed", "Job").has("crash-loop", "failed", "");
+    ran.has("lost-log", "failed", "`lacks` cannot be checked");
     let failure = ran.cell("crash-loop").to_string();
     assert!(failure.contains("CrashLoopBackOff") && failure.contains("gave up at 42"), "{failure}");
     for scenario in ["loaded-image", "settings", "webhooks", "upgrade"] {
@@ -90,8 +90,8 @@ fn start(project: &Project, backend: &str, out: &str) -> Child {
     command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
 }
 
-fn end(mut run: Child, signal: Signal) -> Option<i32> {
-    kill(Pid::from_raw(run.id() as i32), signal).unwrap();
+fn end(mut run: Child, sent: Signal) -> Option<i32> {
+    signal(&run, sent);
     run.wait().unwrap().code()
 }
 

@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use walkdir::WalkDir;
 
-use crate::support::{Project, eventually};
+use crate::support::{Project, eventually, signal};
 
 const NOBODY: u32 = 65534;
 const HANGS: &str = "
@@ -22,10 +22,6 @@ finally:
 
 fn start(project: &Project, args: &[&str]) -> Child {
     project.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
-}
-
-fn signal(child: &Child, signal: Signal) {
-    kill(Pid::from_raw(child.id() as i32), signal).unwrap();
 }
 
 #[test]
@@ -123,6 +119,7 @@ fn secrets_and_tokens_appear_nowhere_in_the_output() {
     let scenario = "
 steps:
   - apply: {apiVersion: v1, kind: Secret, metadata: {name: applied}, stringData: {password: correct-horse, pin: 'z9'}}
+  - apply: {apiVersion: v1, kind: Secret, metadata: {name: given}, stringData: {password: '${given}'}}
   - run: kubectl create secret generic made --from-literal=key=\"battery-$((40 + 2))\"; echo battery-$((40 + 2))
   - run: kubectl get secrets --output yaml; cat \"$KUBECONFIG\"; cp \"$KUBECONFIG\" ../../kubeconfig
   - apply: {apiVersion: v1, kind: Secret, metadata: {name: applied}, data: {password: staple-not-base64}}
@@ -130,8 +127,10 @@ finally:
   - {assert: {apiVersion: v1, kind: Secret, metadata: {name: applied}, data: {pin: eA==}}, timeout: 2s}
 ";
     let project = Project::new("1.21", "");
-    let ran = project.scenario("s", scenario).run(&["run", "s", "--k8s", "1.21"]);
+    project.scenario("s", &format!("kubernetes: 1.21{scenario}"));
+    let ran = project.run(&["run", "s", "--k8s", "1.21,1.22", "--var", "given=trouba'dor"]);
     ran.exits(1).has("s", "failed", "illegal base64");
+    assert!(ran.cells()[1]["repro"].as_str().unwrap().ends_with("--var 'given=[redacted]'"), "{}", ran.cells()[1]);
     let kubeconfig = fs::read_to_string(project.path("kubeconfig")).unwrap();
     let token = kubeconfig.split("token: ").nth(1).unwrap().lines().next().unwrap().trim_matches('\'');
     let files = WalkDir::new(project.path("reports")).into_iter().flatten().filter(|entry| entry.file_type().is_file());
@@ -144,6 +143,7 @@ finally:
         "battery-42",
         "YmF0dGVyeS00Mg",
         "staple-not-base64",
+        "trouba",
         "eyJhbGci",
         "ZXlKaGJHY2",
         token,
@@ -218,50 +218,29 @@ steps:
 }
 
 #[test]
-fn keep_leaves_the_objects_up_until_an_interrupt() {
-    let project = Project::new("1.21", "");
-    project.scenario("s", "steps: [{apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: kept}}}]");
-    let mut command = project.command(&["run", "s", "--k8s", "1.21", "--keep"]);
-    let child =
-        command.stdout(fs::File::create(project.path("stdout")).unwrap()).stderr(Stdio::piped()).spawn().unwrap();
-    let printed = || fs::read_to_string(project.path("stdout")).unwrap();
-    eventually("it says how to reach the cluster", || printed().contains("get all"));
-    let advice = printed().lines().skip(1).collect::<Vec<_>>().join("\n").replace("get all", "get configmap kept");
-    assert!(
-        Command::new("bash")
-            .args(["-ec", &advice])
-            .env("HOME", project.path("home"))
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
-    signal(&child, Signal::SIGINT);
-    project.ran(child.wait_with_output().unwrap()).exits(0).has("s", "passed", "");
-    project.assert_nothing_is_left();
+fn a_second_cluster_that_does_not_come_up_leaves_its_cells_to_the_first() {
+    let project = Project::new("1.21", "setup = \"setup.yaml\"");
+    project.file("setup.yaml", "steps: [{run: 'mkdir \"$ROOT_DIR/only-once\" || ! touch \"$ROOT_DIR/failed\"'}]");
+    project
+        .scenario("s", "axes: {n: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]}\nsteps: [{run: test -e ../../failed, retry: true}]");
+    let ran = project.run(&["matrix", "--jobs", "2"]);
+    assert!(ran.exits(0).stderr.contains("going on with one cluster fewer: `setup` failed"), "{}", ran.stderr);
 }
 
 #[test]
-fn watch_runs_again_on_the_same_cluster_made_clean() {
-    let scenario = |last: &str| {
-        format!(
-            "steps:\n- apply: {{apiVersion: v1, kind: Namespace, metadata: {{name: once}}}}\n  mode: create\n- {last}"
-        )
-    };
-    let project = Project::new("1.21", "");
-    let mut command =
-        project.scenario("s", &scenario("run: 'false'")).command(&["run", "s", "--k8s", "1.21", "--watch"]);
-    let child =
-        command.stderr(fs::File::create(project.path("stderr")).unwrap()).stdout(Stdio::piped()).spawn().unwrap();
-    let printed = || fs::read_to_string(project.path("stderr")).unwrap();
-    for (runs, next) in [(1, "rnu: 'true'"), (2, "run: 'true'")] {
-        eventually("it waits", || printed().matches("waiting for a change").count() == runs);
-        project.file("next.yaml", scenario(next));
-        fs::rename(project.path("next.yaml"), project.path("scenarios/s/scenario.yaml")).unwrap();
-    }
-    eventually("it waits", || printed().matches("waiting for a change").count() == 3);
-    signal(&child, Signal::SIGINT);
-    project.ran(child.wait_with_output().unwrap()).exits(130).has("s", "passed", "");
-    assert!(printed().contains("unknown verb `rnu`") && printed().matches("booting").count() == 1, "{}", printed());
+fn a_port_that_is_taken_before_the_server_binds_it_is_chosen_again() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let project = Project::new("1.21", "[versions.\"1.21\"]\nbin_dir = \"bin\"");
+    // The real server, but its first start is sent to the port that this test holds.
+    let wrapper = format!(
+        "#!/bin/sh\n[ $1 != --version ] && mkdir {:?} && set -- \"$@\" --secure-port={}\nexec {:?} \"$@\"\n",
+        project.path("diverted"),
+        taken.local_addr().unwrap().port(),
+        crate::support::binaries(21).apiserver,
+    );
+    project.file("bin/kube-apiserver", wrapper).scenario("s", "steps: [{run: kubectl get namespace default}]");
+    fs::set_permissions(project.path("bin/kube-apiserver"), fs::Permissions::from_mode(0o755)).unwrap();
+    project.run(&["matrix"]).exits(0).has("s", "passed", "");
+    assert!(project.path("diverted").exists());
     project.assert_nothing_is_left();
 }

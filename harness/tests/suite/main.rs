@@ -7,6 +7,7 @@ mod conformance;
 mod containers;
 mod faults;
 mod input;
+mod interactive;
 mod isolation;
 mod operator;
 mod reports;

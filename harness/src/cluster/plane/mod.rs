@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use tempfile::TempDir;
 use tokio::sync::Mutex;
@@ -230,10 +230,8 @@ impl Cluster for Plane {
     }
 
     async fn restart_controllers(&self) -> Result<()> {
-        match self.components.stop("kube-controller-manager").await {
-            Some(manager) => self.components.start(manager).await,
-            None => Ok(()),
-        }
+        let manager = self.components.stop("kube-controller-manager").await;
+        self.components.start(manager.context("a restart of the controller manager was cut short")?).await
     }
 
     fn audit_log(&self) -> Option<PathBuf> {

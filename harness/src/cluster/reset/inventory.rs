@@ -95,10 +95,9 @@ impl Item {
     /// The object without what changes by itself.
     fn content(&self) -> Value {
         let mut content = self.object.clone();
-        let built_in = !self.resource.group().contains('.') || self.resource.group().ends_with(".k8s.io");
         let status = &self.object["status"];
         content["status"] = match self.resource.plural.as_str() {
-            _ if !built_in => status.clone(),
+            _ if !object::is_built_in(&self.resource.api_version) => status.clone(),
             "events" | "leases" => return Value::Null,
             "customresourcedefinitions" => status["storedVersions"].clone(),
             "nodes" => {

@@ -50,6 +50,24 @@ fn a_shard_that_ran_again_replaces_its_first_try() {
 }
 
 #[test]
+fn a_failure_is_mended_only_by_running_it_again() {
+    let failed = run(vec![cell("a", "1.20", Failed)]);
+    let after = |later: CellResult| merged(&[&failed, &run_on_day(101, vec![later])]).unwrap().cells[0].status;
+    assert_eq!(after(CellResult { reason: Some(Reason::NeedsContainers), ..cell("a", "1.20", Skipped) }), Failed);
+    assert_eq!(after(cell("a", "1.20", Unavailable)), Failed);
+    assert_eq!(after(CellResult { attempts: 0, ..cell("a", "1.20", Error) }), Failed);
+    for status in [Passed, Error, Skipped] {
+        assert_eq!(after(cell("a", "1.20", status)), status);
+    }
+}
+
+#[test]
+fn the_only_shard_is_the_whole_plan() {
+    let skipped = |part| shard(part, vec![cell("a", "1.20", Skipped)]).exit();
+    assert_eq!((skipped("1/1"), skipped("1/2")), (Exit::Broken, Exit::Fine));
+}
+
+#[test]
 fn results_that_do_not_belong_together_are_refused() {
     let one = shard("1/2", Vec::new());
     let foreign = Results { plan_id: "other".into(), ..shard("2/2", Vec::new()) };

@@ -161,6 +161,11 @@ impl Programs {
         }
     }
 
+    /// The exit that [`Self::exit`] would tell of, if there has been one.
+    pub fn take_exit(&self) -> Option<String> {
+        self.exit.send_replace(None)
+    }
+
     /// Puts each served program's certificate authority into whatever names its Service.
     pub async fn trust(&self, api: &Api) {
         for serving in self.known.values().filter_map(|known| known.serving.as_ref()) {

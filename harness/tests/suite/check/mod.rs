@@ -85,6 +85,19 @@ fn every_loss_and_refusal_is_found_with_its_line_and_field() {
 }
 
 #[test]
+fn a_file_as_windows_saves_it_gives_the_findings_of_the_clean_one() {
+    let clean = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: NAME}\ndata:\n  a: |\n    é\ncolour: red\n";
+    let windows = |name: &str| format!("\u{feff}{}", clean.replace("NAME", name).replace('\n', "\r\n"));
+    let project = folder(&[("my files/clean.yaml", &clean.replace("NAME", "clean"))]);
+    project.file("my files/marked.yml", windows("marked") + "---\r\n# nothing\r\n---\r\n");
+    project.file("my files/wide.yml", windows("wide").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    let report = json(run(&project, "check 'my files' --k8s 1.22 --format json", 1));
+    let files = [("clean", "yaml"), ("marked", "yml"), ("wide", "yml")];
+    let of = |kind| files.map(|(name, ending)| format!("{kind} ConfigMap/{name} my files/{name}.{ending}:7 colour"));
+    assert_eq!(findings(&report["versions"][0]), ["field-dropped", "client-validation"].map(of).concat());
+}
+
+#[test]
 fn nothing_harmless_raises_an_alarm_on_install_or_on_upgrade() {
     let project = folder(&[("a.yaml", HARMLESS), ("b.yaml", &HARMLESS.replace("Hunter", "Other"))]);
     for (line, version) in

@@ -26,6 +26,21 @@ fn retries_make_a_cell_flaky_and_only_failed_runs_the_rest_again() {
 }
 
 #[test]
+fn only_failed_keeps_a_failure_that_it_could_not_try_again() {
+    let more = "prepare = ['test ! -e refuse']";
+    let other = "vars: {app: 2}\nsteps: [{run: 'true'}]";
+    let project = project("1.22", more, &[("a", &format!("axes: {{app: [1, 2]}}\n{FAILS}")), ("b", other)]);
+    project.shell(1, "kubematrix matrix --var app=1");
+    assert_has(&project.shell(2, "kubematrix matrix --only-failed"), "the same --var");
+    project.shell(1, "touch refuse; kubematrix matrix --var app=1 --only-failed");
+    project.scenario("a", &format!("axes: {{app: [1, 2]}}\nrequires: [containers]\n{FAILS}"));
+    project.shell(1, "rm refuse; kubematrix matrix --var app=1 --only-failed");
+    assert_eq!(project.grid("reports"), ["a[app=1] 1.22 failed", "b 1.22 passed"]);
+    let artifacts = project.results("reports").cells[0].artifacts.clone().unwrap();
+    assert!(project.path("reports").join(artifacts).join("objects.yaml").exists());
+}
+
+#[test]
 fn fail_fast_shows_what_did_not_run() {
     let project = project("1.22", "", &[("a", FAILS), ("b", FAILS), ("c", FAILS)]);
     assert_has(&project.shell(1, "kubematrix matrix --fail-fast --jobs 1"), "1 failed, 2 error");
