@@ -52,6 +52,8 @@ pub struct Behaviour {
     pub kubectl_validates_on_client: Range,
     pub makes_token_secrets: Range,
     pub publishes_root_ca: Range,
+    /// The server sends warnings, and kubectl shows them.
+    pub warns: Range,
 }
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {

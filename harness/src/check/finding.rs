@@ -16,6 +16,8 @@ pub enum Type {
     ClientValidation,
     /// The kind's CRD was not given, so the object was not checked
     MissingCrd,
+    /// The object's previous release did not go in, so its upgrade was not checked
+    UpgradeUnchecked,
     /// A CRD has a condition that speaks against it
     CrdCondition,
     /// The server warns that an API or a field is deprecated
@@ -83,6 +85,7 @@ impl Type {
             Self::FieldDropped => "field-dropped",
             Self::ClientValidation => "client-validation",
             Self::MissingCrd => "missing-crd",
+            Self::UpgradeUnchecked => "upgrade-unchecked",
             Self::CrdCondition => "crd-condition",
             Self::Deprecated => "deprecated",
             Self::Warning => "warning",
@@ -93,7 +96,7 @@ impl Type {
         match self {
             Self::Rejected => Verdict::Fails,
             Self::FieldDropped | Self::ClientValidation => Verdict::Degraded,
-            Self::MissingCrd => Verdict::Unknown,
+            Self::MissingCrd | Self::UpgradeUnchecked => Verdict::Unknown,
             Self::CrdCondition | Self::Deprecated | Self::Warning => Verdict::Works,
         }
     }

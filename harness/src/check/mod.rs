@@ -26,6 +26,7 @@ pub use self::manifest::Manifest;
 pub use self::render::{Format, render, sentence};
 pub use self::write::LAST_APPLIED_LIMIT;
 use self::write::Writer;
+use crate::api::object;
 use crate::cluster::{Context, Lease};
 use crate::report::text::some_of;
 use crate::scenario::verbs::Mode;
@@ -117,17 +118,18 @@ impl Question {
         let writer = Writer { api: access.api, kubectl: Kubectl(&shell), mode: self.mode, upgrading: false };
         let mut installer = Installer::new(lease, writer, &self.namespace).await?;
 
-        for (earlier, flag, values) in
-            [(&self.dependencies, "--with", &[][..]), (&self.previous, "--from", &self.values)]
-        {
+        let mut prepare = async |earlier: &Release, flag: &str, values: &[OsString]| {
             if earlier.is_empty() {
-                continue;
+                return anyhow::Ok((Vec::new(), Vec::new()));
             }
-            let Rendered { manifests, mut failures } = earlier.render(context, &shell, &self.namespace, values).await?;
+            let Rendered { manifests, failures } = earlier.render(context, &shell, &self.namespace, values).await?;
             let lasting = earlier.manifests.iter().chain(&manifests).filter(|manifest| !chart::is_hook(manifest));
-            failures.extend(installer.prepare(&lasting.collect::<Vec<_>>()).await?);
-            outcome.notes.extend(left_out(flag, &failures));
-        }
+            let refused = installer.prepare(&lasting.collect::<Vec<_>>()).await?;
+            outcome.notes.extend(left_out(flag, &[&failures[..], &refused].concat()));
+            Ok((failures, refused))
+        };
+        prepare(&self.dependencies, "--with", &[]).await?;
+        let (unrendered, mut refused) = prepare(&self.previous, "--from", &self.values).await?;
 
         let mut options = self.values.clone();
         options.extend((!self.previous.is_empty()).then(|| "--is-upgrade".into()));
@@ -136,6 +138,14 @@ impl Question {
         let manifests: Vec<&Manifest> = self.release.manifests.iter().chain(&manifests).collect();
         anyhow::ensure!(!manifests.is_empty() || !failures.is_empty(), "the chart renders no object");
         failures.extend(installer.check(&manifests).await?);
+        // An object that the new release no longer has is not upgraded anyway.
+        refused.retain(|old| manifests.iter().any(|new| object::title(&new.body) == old.object));
+        let kind = Type::UpgradeUnchecked;
+        failures.extend(unrendered.into_iter().chain(refused).map(|old| Finding {
+            kind,
+            weight: kind.weight(),
+            ..old
+        }));
         // What a dying server refused says nothing of the input.
         if let Some(fault) = lease.diagnose().await {
             anyhow::bail!(fault);

@@ -69,6 +69,7 @@ fn clause(outcome: &Outcome) -> Option<(&'static str, &'static str, String)> {
         Type::ClientValidation => ("refuses", "refuse", format!("{objects} in kubectl's validation")),
         Type::CrdCondition => ("never establishes", "never establish", objects),
         Type::MissingCrd => ("needs", "need", format!("the CRD of {objects}")),
+        Type::UpgradeUnchecked => ("cannot install", "cannot install", format!("the previous {objects}")),
         _ => ("rejects", "reject", objects),
     })
 }

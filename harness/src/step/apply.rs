@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Call, Cell, Halt, Outcome};
+use super::{Call, Cell, Failure, Halt, Outcome};
 use crate::api::object;
+use crate::catalog;
 use crate::scenario::Manifests;
 use crate::scenario::verbs::{Apply, Mode};
+use crate::version::Version;
 use crate::yaml::Node;
 
 /// A file for kubectl, and the objects in it as far as they could be read.
@@ -35,8 +37,13 @@ impl Input {
 
 pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, apply: &Apply) -> Result<Outcome, Halt> {
     let access = cell.lease.access();
-    let kubectl = match apply.kubectl {
-        Some(skew) => cell.context.kubectl(skew.from(access.version.minor)).await?,
+    let kubectl = match apply.kubectl.map(|skew| skew.from(access.version.minor)) {
+        Some(other) if call.expect.no_warnings && warns(access.version.minor) && !warns(other.minor) => {
+            return Err(
+                Failure::new(format!("`noWarnings` cannot be checked: kubectl {other} shows no warnings")).into()
+            );
+        }
+        Some(other) => cell.context.kubectl(other).await?,
         None => access.kubectl,
     };
     let sources = match apply.kustomize {
@@ -55,16 +62,18 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, apply: &Apply) -> Result<
         let mut command = cell.shell.client(&kubectl, call.namespace)?;
         command.current_dir(&cell.variant.scenario.dir).args(apply.mode.kubectl_args());
         command.args((!apply.validate).then_some("--validate=false"));
+        let mut files = Vec::new();
         for input in batch {
             let path = input.path.strip_prefix(&cell.variant.scenario.dir).unwrap_or(&input.path);
             command.arg(file_flag("--filename", path));
+            files.push(path.to_string_lossy().into_owned());
             for object in &input.objects {
                 cell.secrets.learn_object(object);
                 cell.lease.claim(object, call.namespace).await?;
             }
         }
         let finished = cell.finish(call, "kubectl", &mut command).await?;
-        outcome = Outcome::of_command("kubectl", &finished, &finished.stderr).after(outcome);
+        outcome = Outcome { files, ..Outcome::of_command("kubectl", &finished, &finished.stderr) }.after(outcome);
         if let Some(refusal) =
             outcome.refusal.as_ref().filter(|refusal| refusal.starts_with("Unable to connect to the server"))
         {
@@ -82,6 +91,10 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, apply: &Apply) -> Result<
     }
     cell.in_a_hurry = !apply.wait_served;
     Ok(outcome)
+}
+
+fn warns(minor: u32) -> bool {
+    catalog::behaviour().warns.contains(Version { minor, patch: 0 })
 }
 
 /// kubectl and helm read the value of such a flag as a line of CSV.

@@ -6,6 +6,9 @@ use crate::host::{self, Finished};
 use crate::scenario::{Expect, Text};
 use crate::text;
 
+/// A shell exits with these if it cannot run a program, or if a signal ends one.
+const SHELL_CRASH_CODES: std::ops::RangeInclusive<i32> = 126..=192;
+
 /// A step that ran to its end, well or badly.
 #[derive(Debug, Default)]
 pub struct Outcome {
@@ -13,6 +16,10 @@ pub struct Outcome {
     pub refusal: Option<String>,
     /// How a program that failed ended, for the message.
     pub ending: Option<String>,
+    /// It failed by a signal, or because a shell could not run it.
+    pub crashed: bool,
+    /// The files that the program was given. A refusal names them, but their names are not its reason.
+    pub files: Vec<String>,
     pub stdout: String,
     /// All that there is to show.
     pub output: String,
@@ -98,6 +105,10 @@ fn is_warning(line: &str) -> Option<&str> {
     line.strip_prefix("Warning: ").or_else(logged)
 }
 
+pub(super) fn warnings_in(output: &str) -> Vec<String> {
+    output.lines().filter_map(is_warning).take(1000).map(str::to_owned).collect()
+}
+
 impl Outcome {
     pub fn said(text: impl Into<String>) -> Self {
         let text = text.into();
@@ -113,9 +124,10 @@ impl Outcome {
         Self {
             refusal: failed.map(|_| reasons()),
             ending: failed.map(|status| format!("{name} {}", host::describe_exit(status))),
+            crashed: failed.is_some_and(|status| status.code().is_none_or(|code| SHELL_CRASH_CODES.contains(&code))),
             stdout: finished.stdout.text(),
             output: finished.log.text(),
-            warnings: finished.stderr.text().lines().filter_map(is_warning).take(1000).map(str::to_owned).collect(),
+            warnings: warnings_in(&finished.stderr.text()),
             exit_code: finished.status.and_then(|status| status.code()),
             ..Self::default()
         }
@@ -144,12 +156,22 @@ impl Outcome {
         if self.refusal.is_some() { parts.join(": ") } else { "the step succeeded".into() }
     }
 
+    /// The refusal, less the names of files that `wanted` does not spell out.
+    fn reason(&self, refusal: &str, wanted: &Text) -> String {
+        let wanted = wanted.to_string();
+        let unnamed = self.files.iter().filter(|file| !wanted.contains(file.rsplit('/').next().unwrap_or(file)));
+        unnamed.fold(refusal.into(), |reason, file| reason.replace(file, ""))
+    }
+
     /// Says how the outcome falls short of the expectation, if it does.
     pub fn judge(&self, expect: &Expect) -> Result<(), String> {
         let expected = |what: String| Err(format!("expected {what}, but {}", self.described()));
         match (&expect.error, &self.refusal) {
             (Some(wanted), None) => return expected(format!("an error with {wanted}")),
-            (Some(wanted), Some(refusal)) if !wanted.is_in(refusal) => {
+            (Some(wanted), Some(_)) if self.crashed && expect.exit_code.is_none() => {
+                return expected(format!("an error with {wanted}, not a crash or a missing program"));
+            }
+            (Some(wanted), Some(refusal)) if !wanted.is_in(&self.reason(refusal, wanted)) => {
                 return Err(format!("expected an error with {wanted}, but got another: {}", self.described()));
             }
             (None, Some(_)) if !expect.wants_failure() => return Err(self.described()),

@@ -1,5 +1,6 @@
 //! `run`: a command on this host.
 
+use super::outcome::warnings_in;
 use super::{Call, Cell, Failure, Halt, Outcome};
 use crate::scenario::Name;
 use crate::scenario::verbs::Run;
@@ -10,7 +11,9 @@ const CAPTURE_LIMIT: usize = 120 << 10;
 pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, run: &Run) -> Result<Outcome, Halt> {
     let mut command = cell.command(call, &run.run, run.dir.as_ref())?;
     let finished = cell.finish(call, "the command", command.envs(&run.env)).await?;
-    let outcome = Outcome::of_command("the command", &finished, &finished.log);
+    let mut outcome = Outcome::of_command("the command", &finished, &finished.log);
+    // Commands often end in `2>&1`.
+    outcome.warnings.extend(warnings_in(&outcome.stdout));
     if let Some(Name(name)) = &run.capture {
         let value = outcome.stdout.trim();
         if value.len() > CAPTURE_LIMIT || value.contains('\0') {

@@ -61,12 +61,11 @@ impl Supervisor {
             let excused = *self.outage.borrow();
             program.drain().await;
             if !excused {
-                let report = format!(
-                    "`{}` {}; its last lines:\n{}",
-                    self.name,
-                    host::describe_exit(status),
-                    program.log.last_lines(10)
-                );
+                let said = match program.log.last_lines(10) {
+                    lines if lines.is_empty() => "it printed nothing".into(),
+                    lines => format!("its last lines:\n{lines}"),
+                };
+                let report = format!("`{}` {}; {said}", self.name, host::describe_exit(status));
                 self.exit.send_if_modified(|first| first.is_none() && first.replace(report).is_none());
                 break;
             }

@@ -114,6 +114,17 @@ fn nothing_harmless_raises_an_alarm_on_install_or_on_upgrade() {
 }
 
 #[test]
+fn an_upgrade_from_what_did_not_go_in_is_unknown() {
+    let map = |name: &str, key: &str| {
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {{{key}: a}}\n")
+    };
+    let old = [map("kept", "bad key"), map("dropped", "bad key")].join("---\n");
+    let project = folder(&[("old.yaml", &old), ("new.yaml", &map("kept", "key"))]);
+    let ran = run(&project, "check new.yaml --from old.yaml --k8s 1.21", 3);
+    assert!(ran.stdout.ends_with("\n1.21 cannot install the previous ConfigMap/kept\n"), "{}", ran.stdout);
+}
+
+#[test]
 fn an_upgrade_is_refused_where_a_new_install_is_not() {
     let files = [
         ("old.yaml", include_str!("../../data/check/old.yaml")),
@@ -123,8 +134,9 @@ fn an_upgrade_is_refused_where_a_new_install_is_not() {
     let selector = "rejected Deployment/new new.yaml:6 spec.selector";
     let sticky = "rejected CustomResourceDefinition/trowels.demo.example.com new.yaml:24 spec.preserveUnknownFields";
     assert_eq!(findings(&report["versions"][0]), [selector, sticky]);
-    // 1.22 cannot hold the old CRD, so there the new one is a first install.
-    assert_eq!(findings(&report["versions"][1]), [selector]);
+    // 1.22 cannot hold the old CRD.
+    let unchecked = "upgrade-unchecked CustomResourceDefinition/trowels.demo.example.com old.yaml:20 apiVersion";
+    assert_eq!(findings(&report["versions"][1]), [selector, unchecked]);
     let note = report["versions"][1]["notes"][0].as_str().unwrap();
     assert!(
         note.starts_with("checked without CustomResourceDefinition/trowels.demo.example.com from --from"),
