@@ -49,6 +49,9 @@ node_images() {
       cached "$cache/etcd" unpack_debian_13 etcd-server
       install -D "$cache/etcd/usr/bin/etcd" "$root/usr/bin/etcd-3.5"
       cp "$here/node/etcd-3.5" "$root/usr/local/bin/etcd"
+    elif [[ $program == coredns ]] && grep -q 'disable success' "$kubernetes/bin/kubeadm"; then
+      install -D "$addons/bin/coredns" "$root/usr/bin/coredns-1.8"
+      cp "$here/node/coredns-1.8" "$root/usr/local/bin/coredns"
     else
       cp "$(PATH=$kubernetes/bin:$addons/bin command -v "$program")" "$root/usr/local/bin"
     fi
