@@ -78,6 +78,19 @@ fn results_that_do_not_belong_together_are_refused() {
 }
 
 #[test]
+fn only_whole_runs_may_differ_in_their_scenarios() {
+    let of = |content: &str, results: Results| Results { content_id: Some(content.into()), ..results };
+    let one = of("old", shard("1/2", vec![cell("a", "1.20", Passed)]));
+    let two = |content| of(content, shard("2/2", Vec::new()));
+    assert_eq!(merged(&[&one, &two("old")]).unwrap().exit(), Exit::Fine);
+    assert_has(&merged(&[&one, &two("new")]).unwrap_err(), "0.json and 1.json ran scenarios whose files differ");
+
+    let whole = |content| of(content, run(one.cells.clone()));
+    assert_has(&merged(&[&merged(&[&one]).unwrap(), &whole("new")]).unwrap_err(), "files differ");
+    assert_eq!(merged(&[&whole("old"), &whole("new")]).unwrap().exit(), Exit::Fine);
+}
+
+#[test]
 fn artifacts_are_copied_only_from_and_to_their_own_folders() {
     let dir = tempfile::tempdir().unwrap();
     let (from, to) = (dir.path().join("from"), dir.path().join("to"));

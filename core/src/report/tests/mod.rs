@@ -1,3 +1,4 @@
+mod attempts;
 mod merging;
 mod rendering;
 mod suites;
