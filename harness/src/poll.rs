@@ -9,11 +9,12 @@ pub struct Poll {
     deadline: Instant,
     pause: Duration,
     longest_pause: Duration,
+    easing_since: Option<Instant>,
 }
 
 impl Poll {
     pub fn until(deadline: Instant, pause: Duration) -> Self {
-        Self { deadline, pause, longest_pause: pause }
+        Self { deadline, pause, longest_pause: pause, easing_since: None }
     }
 
     pub fn within(limit: Duration, pause: Duration) -> Self {
@@ -25,13 +26,19 @@ impl Poll {
         Self { longest_pause, ..self }
     }
 
+    /// Makes each pause at least a fiftieth of the wait so far, which leaves a slow host time for the work itself.
+    pub fn easing_off(self) -> Self {
+        Self { easing_since: Some(Instant::now()), ..self }
+    }
+
     /// Pauses, or returns false if the time is up. The last pause ends at the deadline, which leaves one more try.
     pub async fn again(&mut self) -> bool {
         let now = Instant::now();
         if now >= self.deadline {
             return false;
         }
-        sleep_until(self.deadline.min(now + self.pause)).await;
+        let least = self.easing_since.map_or(Duration::ZERO, |since| (now - since) / 50);
+        sleep_until(self.deadline.min(now + self.pause.max(least))).await;
         self.pause = (self.pause * 3 / 2).min(self.longest_pause);
         true
     }

@@ -96,7 +96,7 @@ pub async fn until_reached(api: &Api, from: &Node, address: Ipv4Addr) -> Result<
         }
         Ok(())
     };
-    from.programs.until("CoreDNS was not ready", is_available).await?;
+    from.until("CoreDNS was not ready", is_available).await?;
     let address = address.to_string();
     let args = [address.as_str()];
     tokio::select! {

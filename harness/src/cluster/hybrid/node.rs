@@ -149,7 +149,19 @@ impl Node {
             ensure!(ready["status"] == "True", "{}", object::describe_condition(ready));
             Ok(())
         };
-        self.programs.until(&format!("the node {} was not ready", self.name()), is_ready).await
+        self.until(&format!("the node {} was not ready", self.name()), is_ready).await
+    }
+
+    /// Waits for something that its kubelet should bring about. A boot that fails has no artifacts, so the error has to
+    /// hold what the kubelet said.
+    pub async fn until<F: Future<Output = Result<()>>>(&self, what: &str, check: impl Fn() -> F) -> Result<()> {
+        let Err(error) = self.programs.until(what, check).await else { return Ok(()) };
+        match self.programs.last_lines_of("kubelet").await {
+            Some(lines) if self.programs.fault().await.is_none() => {
+                bail!("{error:#}; the kubelet's last lines:\n{lines}")
+            }
+            _ => Err(error),
+        }
     }
 
     /// Takes off the taints of a node that was not ready, which the controller manager would take seconds to do.

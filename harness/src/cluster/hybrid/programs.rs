@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
+use std::time::Duration;
 
 use kubematrix_core::catalog;
 use kubematrix_core::version::Version;
@@ -30,6 +31,8 @@ pub struct Kubelet<'a> {
     /// The address of what answers in Docker's place.
     pub docker: Option<&'a str>,
     pub is_relayed: bool,
+    /// How long the node and the API server took to come up, as a measure of this host's pace.
+    pub boot_time: Duration,
 }
 
 /// It alone pulls images, and so gets this host's proxy.
@@ -88,6 +91,12 @@ pub fn kubelet(recipe: &Kubelet<'_>, address: IpAddr) -> Component {
     kubelet
 }
 
+/// A node that has become ready says so at its next update, so the period is short. But it is also the update's timeout,
+/// after which the kubelet drops all its connections, and a slow host would never get them up again.
+fn status_period(boot_time: Duration) -> String {
+    format!("{}s", (boot_time.as_secs() / 4).clamp(2, 10))
+}
+
 /// `gates` are those of the recipe that its program knows.
 pub fn kubelet_config(recipe: &Kubelet<'_>, gates: &Gates) -> Value {
     // The relay answers in JSON. An old kubelet reads a watch in the format that it asked for, and waits for ever.
@@ -99,8 +108,7 @@ pub fn kubelet_config(recipe: &Kubelet<'_>, gates: &Gates) -> Value {
         "clusterDNS": [recipe.dns], "clusterDomain": "cluster.local",
         "featureGates": gates,
         "cgroupDriver": "cgroupfs",
-        // A node that has become ready says so at its next update.
-        "nodeStatusUpdateFrequency": "2s", "nodeStatusReportFrequency": "1m",
+        "nodeStatusUpdateFrequency": status_period(recipe.boot_time), "nodeStatusReportFrequency": "1m",
         "contentType": format, "kubeAPIQPS": 100, "kubeAPIBurst": 200,
         // The swap and the disk are the host's. An image that was removed could not be pulled again.
         "failSwapOn": false, "imageGCHighThresholdPercent": 100,
@@ -142,10 +150,16 @@ mod tests {
     fn a_kubelet_behind_the_relay_asks_for_json() {
         let format = |is_relayed| {
             let (program, version, gates) = (Path::new("kubelet"), "1.15.4".parse().unwrap(), &Gates::new());
-            let recipe = Kubelet { program, version, dns: Ipv4Addr::LOCALHOST, gates, docker: None, is_relayed };
+            let (dns, boot_time) = (Ipv4Addr::LOCALHOST, Duration::ZERO);
+            let recipe = Kubelet { program, version, dns, gates, docker: None, is_relayed, boot_time };
             kubelet_config(&recipe, gates)["contentType"].clone()
         };
         assert_eq!([true, false].map(format), ["application/json", "application/vnd.kubernetes.protobuf"]);
+    }
+
+    #[test]
+    fn a_slow_host_gives_its_kubelet_up_to_the_default_period() {
+        assert_eq!([5, 20, 90].map(|seconds| status_period(Duration::from_secs(seconds))), ["2s", "5s", "10s"]);
     }
 
     #[test]

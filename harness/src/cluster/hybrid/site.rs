@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -41,18 +42,21 @@ pub struct Site {
     reach: SocketAddr,
     no_docker: Server,
     gates: Gates,
+    started: Instant,
     state: Mutex<State>,
 }
 
 struct State {
     kubelet: Version,
-    has_joined: bool,
+    /// How long it was until the first API server was healthy.
+    joined_after: Option<Duration>,
     relays: Vec<Relay>,
 }
 
 impl Site {
     /// Starts the containers and their runtimes.
     pub async fn start(context: &Arc<Context>, choice: &Choice, spec: &Spec) -> Result<Self> {
+        let started = Instant::now();
         let services = Services::of(&spec.settings)?;
         let family = Family::create();
         let containers = try_join_all((0..=spec.settings.workers).map(|number| {
@@ -81,7 +85,8 @@ impl Site {
             host,
             reach: (Ipv4Addr::LOCALHOST, port).into(),
             gates: spec.settings.feature_gates.clone(),
-            state: Mutex::new(State { kubelet: choice.kubelet, has_joined: false, relays: Vec::new() }),
+            started,
+            state: Mutex::new(State { kubelet: choice.kubelet, joined_after: None, relays: Vec::new() }),
         })
     }
 
@@ -111,7 +116,8 @@ impl Site {
         let asks_docker = self.reaches_host && catalog::behaviour().kubelet_asks_docker.contains(kubelet);
         let docker = asks_docker.then_some(self.no_docker.address.as_str());
         let (dns, is_relayed) = (self.services.dns, !self.state.lock().relays.is_empty());
-        let recipe = Kubelet { program: &program, version: kubelet, dns, gates: &gates, docker, is_relayed };
+        let boot_time = self.state.lock().joined_after.unwrap_or_default();
+        let recipe = Kubelet { program: &program, version: kubelet, dns, gates: &gates, docker, is_relayed, boot_time };
         try_join_all(self.nodes.iter().map(|node| node.start_kubelet(&recipe))).await?;
         self.state.lock().kubelet = kubelet;
         Ok(())
@@ -182,8 +188,8 @@ impl RealNodes for Site {
 
     /// kube-proxy is upgraded with the control plane, as kubeadm does it.
     async fn join(&self, api: &Api, version: Version) -> Result<()> {
-        let has_joined = std::mem::replace(&mut self.state.lock().has_joined, true);
-        if !has_joined {
+        if self.state.lock().joined_after.is_none() {
+            self.state.lock().joined_after = Some(self.started.elapsed());
             let lacks_fields = |minor| catalog::behaviour().lacks_fields_of_kubelets.overlaps(Wanted::minor(minor));
             for node in &self.nodes {
                 node.register(api, self.nodes.len() > 1).await?;

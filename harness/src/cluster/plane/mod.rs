@@ -162,6 +162,12 @@ impl Components {
         Ok(())
     }
 
+    /// The end of a running component's log.
+    pub async fn last_lines_of(&self, name: &str) -> Option<String> {
+        let running = self.running.lock().await;
+        running.iter().find(|(component, _)| component.name == name).map(|(component, _)| self.last_lines(component))
+    }
+
     /// Old servers answer a bad flag with the error and then pages of usage, so an `error:` line is kept too.
     fn last_lines(&self, component: &Component) -> String {
         let log = host::tail_of_file(&component.log(self.dir.path()), 256 << 10);
@@ -172,7 +178,7 @@ impl Components {
 
     /// Waits for something that the running components should bring about.
     pub async fn until<F: Future<Output = Result<()>>>(&self, what: &str, check: impl Fn() -> F) -> Result<()> {
-        let mut poll = Poll::within(BOOT_LIMIT, millis(50));
+        let mut poll = Poll::within(BOOT_LIMIT, millis(50)).easing_off();
         loop {
             let attempt = timeout(Duration::from_secs(5), check()).await.unwrap_or_else(|error| Err(error.into()));
             let Err(cause) = attempt else { return Ok(()) };
