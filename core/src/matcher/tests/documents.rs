@@ -85,10 +85,11 @@ fn a_check_of_absence_that_nothing_could_match_fails() {
         ("oldPort", &["80", "http"], &["true"]),
         ("size", &["1Gi", "1"], &["big"]),
         ("mode", &["a"], &["c"]),
-        ("names", &["[a]", "[]"], &["a", "[1]"]),
+        ("names", &["[a]", "[]", "[null]"], &["a", "[1]"]),
         ("map", &["{a: b}"], &["{a: 1}", "a"]),
         ("open", &["{a: {b: 1}}"], &["a"]),
         ("untyped", &["{}"], &["a", "{a: 1}"]),
+        ("kind", &[], &["a"]),
         ("unknown", &["null", "[]", "{a: null}"], &["a", "{}", "[a]", "{a: null, b: 1}"]),
     ] {
         for value in fits {
@@ -194,6 +195,16 @@ fn a_failure_says_paths_and_seen_values_but_not_what_was_expected() {
         (failure.message.as_str(), failure.said),
         ("Thing/a differs at spec.text", vec!["spec.text: \"seen\"".to_owned()])
     );
+}
+
+#[test]
+fn an_object_that_lacks_only_empty_values_is_pointed_out() {
+    let document = document("spec: {paused: false, text: a}", Some(0), &[]);
+    let of = |spec| tally(&document, &[thing("a", spec)]);
+    assert_eq!(of(json!({"text": "a"})).lacking_only_empty_values(), Some(("Thing/a", "spec.paused")));
+    for spec in [json!({"text": "a", "paused": true}), json!({"paused": false}), json!({"text": "b"})] {
+        assert_eq!(of(spec.clone()).lacking_only_empty_values(), None, "{spec}");
+    }
 }
 
 #[test]

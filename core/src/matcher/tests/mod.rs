@@ -59,6 +59,14 @@ fn quantities_match_by_value_but_versions_do_not() {
 }
 
 #[test]
+fn each_unit_has_its_own_size() {
+    for (text, size) in [("2Ki", 2048.0), ("3Mi", 3_145_728.0), ("1.5Gi", 1_610_612_736.0), ("4k", 4e3), ("2G", 2e9)] {
+        assert_eq!(amount(text), Some(size), "{text}");
+    }
+    assert_eq!(amount("2GB"), None);
+}
+
+#[test]
 fn a_difference_names_only_the_field_of_the_nearest_item() {
     let seen = json!({"containers": [{"name": "proxy", "image": "v2"}, {"name": "web", "image": "v1", "ports": []}]});
     let found = differences(&json!({"containers": [{"name": "web", "image": "v2"}]}), &seen, Lists::Subset);

@@ -131,6 +131,7 @@ fn junit_shows_each_status_as_documented() {
         assert_eq!(outcomes.collect::<Vec<_>>(), expected);
         assert_has(&xml, "attempt 1: timed out");
     }
+    assert_has(&junit::render(&Results { complete: false, ..results }).unwrap(), "the run is incomplete");
 }
 
 #[test]

@@ -87,6 +87,23 @@ fn of_too_many_tests_those_that_failed_keep_their_row() {
 }
 
 #[test]
+fn a_test_that_a_version_lacks_is_a_caveat_and_is_the_next_to_keep_its_row() {
+    let results = run(vec![suite("1.20", &[("a", Passed), ("b", Passed)]), suite("1.21", &[("a", Passed)])]);
+    let expanded = test_rows::expand(&results, 1);
+    let rows: Vec<_> = expanded.cells.iter().map(|cell| (cell.scenario.as_str(), cell.tests.len())).collect();
+    assert_eq!(rows, [("suite", 1), ("suite", 1), ("b", 0), ("b", 0)]);
+    assert_has(&Report::new(&expanded, &[]).support.caveats[0].text, "b on 1.21: other versions report this test");
+}
+
+#[test]
+fn a_test_never_takes_the_row_of_a_scenario() {
+    let results = run(vec![cell("a", "1.20", Failed), suite("1.20", &[("a", Passed)])]);
+    let expanded = test_rows::expand(&results, usize::MAX);
+    let rows: Vec<_> = expanded.cells.iter().map(|cell| (cell.scenario.as_str(), cell.status)).collect();
+    assert_eq!(rows, [("a", Failed), ("suite", Passed), ("suite › a", Passed)]);
+}
+
+#[test]
 fn an_api_that_was_called_is_a_deprecation_only_if_a_later_version_lacks_it() {
     let with = |kubernetes: &str, served: &[&str]| {
         let call = |api: &&str| ApiCall { api: api.to_string(), by: ["manager".into()].into(), removed_in: None };

@@ -16,6 +16,7 @@ fn support_is_earned() {
     for (other, lenient, strict, caveat) in [
         (cell("b", "1.20", Skipped), Standing::Supported, Standing::Supported, false),
         (because(Skipped, Reason::NeedsContainers, false), Standing::Supported, Standing::Supported, true),
+        (because(Skipped, Reason::Backend, false), Standing::Supported, Standing::Supported, true),
         (cell("b", "1.20", KnownFailure), Standing::Supported, Standing::Supported, true),
         (cell("b", "1.20", Flaky), Standing::Supported, Standing::Failing, true),
         (because(Unavailable, Reason::Hop, true), Standing::Supported, Standing::Inconclusive, true),
@@ -61,6 +62,23 @@ fn the_range_never_spans_a_version_that_did_not_earn_it() {
     let badge = roxmltree::Document::parse(&badge).unwrap();
     let label = "Kubernetes: 1.15–1.17, 1.20–1.21, 1.23.4, 1.25 (simulated node) · 1.18 failing";
     assert_eq!(badge.root_element().attribute("aria-label"), Some(label));
+}
+
+#[test]
+fn the_summary_names_what_is_not_supported_and_what_was_simulated() {
+    let real = CellResult { node: Some(NodeKind::Real), ..cell("a", "1.22", Passed) };
+    let results =
+        run(vec![cell("a", "1.18", Failed), cell("a", "1.19", Error), cell("a", "1.20", Passed), real.clone()]);
+    let support = Report::new(&results, &[]).support;
+    let others: Vec<_> = support.others().into_iter().map(|(it, range)| (it.name(), it.looks_like(), range)).collect();
+    assert_eq!(others, [("failing", Failed, "1.18".into()), ("inconclusive", Error, "1.19".into())]);
+    assert_has(&support.simulation().unwrap(), "1.18–1.20 ran on real API servers with a simulated node");
+    assert_eq!(Report::new(&run(vec![real]), &[]).support.simulation(), None);
+
+    let headline = |results: Results| Report::new(&results, &[]).support.headline();
+    let failed = run(vec![cell("a", "1.18", Failed)]);
+    assert_has(&headline(Results { shard: "1/2".parse().ok(), ..failed.clone() }), "only part of the plan");
+    assert_eq!(headline(failed), "No Kubernetes version is shown to be supported");
 }
 
 #[test]
