@@ -1,9 +1,20 @@
 //! Shortening what programs print.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 /// The last `count` lines.
 pub fn last_lines(text: &str, count: usize) -> &str {
     let text = text.trim_end();
     text.rmatch_indices('\n').nth(count.saturating_sub(1)).map_or(text, |(at, _)| &text[at + 1..])
+}
+
+/// kubeadm follows an error with a stack trace so long that its last lines hold nothing else.
+pub fn without_go_stacks(text: &str) -> Cow<'_, str> {
+    static FRAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^\S+\n\t\S+\.(go|s):\d+$\n?").unwrap());
+    FRAME.replace_all(text, "")
 }
 
 /// At most about `limit` bytes: the head and the tail, with a note of what is left out.
@@ -45,6 +56,13 @@ mod tests {
         assert_eq!(last_lines("a\nb\nc\n", 2), "b\nc");
         assert_eq!(last_lines("a", 2), "a");
         assert_eq!(head_and_tail("éééééé", 6), "é\n… 8 bytes left out …\né");
+    }
+
+    #[test]
+    fn a_go_stack_leaves_only_its_message() {
+        let stack = "main.main\n\tcmd/kubeadm/kubeadm.go:25\nruntime.goexit\n\t/go/src/runtime/asm_amd64.s:1371";
+        let said = format!("see init.go:3\n\tfor why\n{stack}\nerror execution phase wait-control-plane\n{stack}");
+        assert_eq!(without_go_stacks(&said), "see init.go:3\n\tfor why\nerror execution phase wait-control-plane\n");
     }
 
     #[test]

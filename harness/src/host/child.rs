@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use kubematrix_core::text;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::process::Command;
@@ -127,7 +128,10 @@ pub async fn run(command: &mut Command, scratch: &Path, limit: Duration) -> Resu
     let finished = Program::start(command, scratch)?.finish(tokio::time::Instant::now() + limit).await?;
     let name = command.as_std().get_program().display();
     let ending = finished.status.map_or_else(|| format!("did not end within {}s", limit.as_secs()), describe_exit);
-    anyhow::ensure!(finished.succeeded(), "{name} {ending}:\n{}", finished.log.last_lines(30));
+    if !finished.succeeded() {
+        let said = finished.log.last_lines(300);
+        anyhow::bail!("{name} {ending}:\n{}", text::last_lines(&text::without_go_stacks(&said), 30));
+    }
     Ok(finished.stdout.text())
 }
 
