@@ -63,7 +63,7 @@ fn an_old_control_plane_has_workers_under_a_newer_kubelet() {
 #[test]
 #[ignore = "needs an engine and a node image: ci/test-containers"]
 fn by_default_it_takes_the_cells_that_process_would_skip() {
-    // The engine has no image of 1.20 for kind.
+    // kind has no image of 1.20 there.
     let ran = matrix(SHIPPED, &["--k8s", "1.20", "install", "skew/control-plane-first"]);
     assert_eq!(ran.exits(0).has("install", "passed", "").cell("install")["backend"], "process");
     let skew = ran.has("skew/control-plane-first", "passed", "").cell("skew/control-plane-first");
