@@ -55,7 +55,7 @@ fn a_rerun_keeps_the_other_cells_and_shows_what_it_mended() {
 }
 
 #[test]
-fn a_rerun_claims_no_more_than_both_runs_did() {
+fn a_rerun_keeps_the_earlier_plan_and_is_filtered_only_if_both_runs_were() {
     let whole = run(vec![cell("a", "1.20", Passed)]);
     let shard = "1/2".parse().unwrap();
     let part = Results {
