@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexSet;
 use serde_json::json;
@@ -39,7 +39,29 @@ pub struct Cell {
     pub variant: Arc<Variant>,
     pub kubernetes: Wanted,
     pub optional: bool,
+    /// What is asked, beyond the scenario's name and axes. A result stands only for one with the same subject.
+    pub subject: String,
+    /// The command that made the scenario; none if a file holds it.
+    pub command: Option<CommandWords>,
     content_id: Arc<str>,
+}
+
+/// The words of a command that makes its own scenarios. A repro line has the flags for the cluster between the two.
+#[derive(Clone, Debug, Default)]
+pub struct CommandWords {
+    /// Such as `check`, `chart`, `--from=old`.
+    pub leading: Vec<String>,
+    /// Such as `--`, `go`, `test`.
+    pub trailing: Vec<String>,
+}
+
+/// A scenario that a command has made from its arguments.
+pub struct GeneratedRow {
+    pub scenario: Arc<Scenario>,
+    pub versions: Vec<Wanted>,
+    /// The arguments that change the answer, spelt alike on every machine.
+    pub subject: String,
+    pub command: CommandWords,
 }
 
 /// What to plan.
@@ -51,6 +73,13 @@ pub struct Selection<'a> {
     pub overrides: &'a Overrides,
 }
 
+impl<'a> Selection<'a> {
+    fn unnamed(versions: &'a [Wanted], overrides: &'a Overrides) -> Self {
+        static NONE: LazyLock<Found> = LazyLock::new(Found::new);
+        Self { scenarios: &NONE, tags: &[], versions, overrides }
+    }
+}
+
 impl Cell {
     /// Whether the scenario's `kubernetes` allows this version, or some patch of it.
     pub fn may_apply(&self) -> bool {
@@ -59,7 +88,8 @@ impl Cell {
 
     pub fn unrun(&self) -> CellResult {
         let result = CellResult::unrun(&self.variant.scenario.name, self.kubernetes, self.variant.axes.clone());
-        CellResult { optional: self.optional, content_id: Some(self.content_id.to_string()), ..result }
+        let content_id = Some(self.content_id.to_string());
+        CellResult { subject: self.subject.clone(), optional: self.optional, content_id, ..result }
     }
 }
 
@@ -93,6 +123,20 @@ impl Plan {
         Ok(Self { filtered: false, warnings: Vec::new(), ..Self::of(config, &selection, &[scenario], Vec::new())? })
     }
 
+    /// The plan of scenarios that are not the project's, and are all that there is to run.
+    pub fn generated(config: &Config, rows: &[GeneratedRow], overrides: &Overrides) -> Result<Self, Vec<InputError>> {
+        let mut plan = Self::of(config, &Selection::unnamed(&[], overrides), &[], Vec::new())?;
+        for row in rows {
+            let selection = Selection::unnamed(&row.versions, overrides);
+            let of_row = Self::of(config, &selection, std::slice::from_ref(&row.scenario), Vec::new())?;
+            for cell in of_row.cells {
+                plan.cells.push(Cell { subject: row.subject.clone(), command: Some(row.command.clone()), ..cell });
+            }
+        }
+        let (id, content_id) = ids(&plan.cells, overrides);
+        Ok(Self { id, content_id, filtered: false, warnings: Vec::new(), scenarios: rows.len(), ..plan })
+    }
+
     fn of(
         config: &Config,
         selection: &Selection<'_>,
@@ -118,19 +162,7 @@ impl Plan {
         if !errors.is_empty() {
             return Err(errors);
         }
-        let keys: Vec<_> =
-            cells.iter().map(|cell| (&cell.variant.scenario.name, &cell.variant.axes, cell.kubernetes)).collect();
-        let is_axis = |name: &String| cells.iter().all(|cell| cell.variant.axes.contains_key(name));
-        let given = selection.overrides.iter().map(|(Name(name), value)| (name, value));
-        let variables: BTreeMap<_, _> = given.filter(|(name, _)| !is_axis(name)).collect();
-        let suffix = if variables.is_empty() {
-            String::new()
-        } else {
-            format!("-{}", text::digest(json!(variables).to_string(), 6))
-        };
-        let id = text::digest(json!(keys).to_string(), 16) + &suffix;
-        let contents: IndexSet<&str> = cells.iter().map(|cell| &*cell.content_id).collect();
-        let content_id = text::digest(contents.into_iter().collect::<String>(), 16);
+        let (id, content_id) = ids(&cells, selection.overrides);
 
         let known = discover::all(config).unwrap_or_default();
         let has_all = known.values().all(|file| scenarios.iter().any(|scenario| scenario.file() == file));
@@ -156,6 +188,24 @@ impl Plan {
     }
 }
 
+/// The `id` and the `content_id` of a plan.
+fn ids(cells: &[Cell], overrides: &Overrides) -> (String, String) {
+    let keys: Vec<_> =
+        cells.iter().map(|cell| (&cell.variant.scenario.name, &cell.variant.axes, cell.kubernetes)).collect();
+    let is_axis = |name: &String| cells.iter().all(|cell| cell.variant.axes.contains_key(name));
+    let given = overrides.iter().map(|(Name(name), value)| (name, value));
+    let variables: BTreeMap<_, _> = given.filter(|(name, _)| !is_axis(name)).collect();
+    let suffix = if variables.is_empty() {
+        String::new()
+    } else {
+        format!("-{}", text::digest(json!(variables).to_string(), 6))
+    };
+    let id = text::digest(json!(keys).to_string(), 16) + &suffix;
+    let contents: IndexSet<&str> = cells.iter().map(|cell| &*cell.content_id).collect();
+    let content_id = text::digest(contents.into_iter().collect::<String>(), 16);
+    (id, content_id)
+}
+
 /// `common` is the content that every scenario shares.
 fn cells_of(
     config: &Config,
@@ -171,7 +221,14 @@ fn cells_of(
     for variant in variants {
         for &kubernetes in selection.versions {
             let optional = config.is_optional(kubernetes);
-            let cell = Cell { variant: variant.clone(), kubernetes, optional, content_id: content_id.clone() };
+            let cell = Cell {
+                variant: variant.clone(),
+                kubernetes,
+                optional,
+                subject: String::new(),
+                command: None,
+                content_id: content_id.clone(),
+            };
             if cell.may_apply() {
                 variant.compile(Situation { kubernetes: Some(kubernetes), backend: None })?;
             }

@@ -64,7 +64,8 @@ pub(super) async fn run_in(
 ) -> Ending {
     let plan = args.cells.plan(&config)?;
     let overrides = args.cells.variables.overrides();
-    let work = Work { plan, is_partial: args.cells.is_partial(), overrides, tests: Vec::new(), suite_words: None };
+    let mut work = Work::new(plan, overrides);
+    work.is_partial = args.cells.is_partial();
     execute(work, args.flags, config, open).await
 }
 
@@ -76,6 +77,12 @@ pub(super) struct Work {
     pub overrides: Overrides,
     pub tests: Vec<String>,
     pub suite_words: Option<Vec<String>>,
+}
+
+impl Work {
+    pub fn new(plan: Plan, overrides: Overrides) -> Self {
+        Self { plan, is_partial: false, overrides, tests: Vec::new(), suite_words: None }
+    }
 }
 
 pub(super) async fn execute(

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use kubematrix_core::diagnostic::shown;
 use kubematrix_core::discover::{self, Found};
-use kubematrix_core::plan::Cell;
+use kubematrix_core::plan::{Cell, CommandWords};
 use kubematrix_core::scenario::{Name, Overrides, Scenario};
 use kubematrix_core::text;
 
@@ -28,10 +28,15 @@ impl<'a> Repro<'a> {
 
     /// `spec` is the cell's cluster, if it gets one.
     pub fn of(&self, cell: &Cell, spec: Option<&Spec>) -> String {
-        let mut words = match self.suite_words {
-            Some(_) => vec!["kubematrix".into(), "suite".into()],
-            None => vec!["kubematrix".into(), "run".into(), self.name_of(&cell.variant.scenario)],
+        let command = match (&cell.command, self.suite_words) {
+            (Some(command), _) => command.clone(),
+            (None, Some(words)) => CommandWords { leading: vec!["suite".into()], trailing: words.to_vec() },
+            (None, None) => {
+                CommandWords { leading: vec!["run".into(), self.name_of(&cell.variant.scenario)], trailing: Vec::new() }
+            }
         };
+        let mut words = vec!["kubematrix".to_owned()];
+        words.extend(command.leading);
         let existing = self.context.existing.as_ref();
         let flags = [
             ("--k8s", Some(spec.map_or(cell.kubernetes, |spec| spec.version.into()).to_string())),
@@ -44,10 +49,12 @@ impl<'a> Repro<'a> {
         words.extend(flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten());
         let axes = &cell.variant.axes;
         let given = self.overrides.iter().map(|(Name(name), value)| (name, value));
-        for (name, value) in axes.iter().chain(given.filter(|(name, _)| !axes.contains_key(*name))) {
+        // A command's own words say which of its rows is meant.
+        let picked = axes.iter().filter(|_| cell.command.is_none());
+        for (name, value) in picked.chain(given.filter(|(name, _)| !axes.contains_key(*name))) {
             words.extend(["--var".into(), format!("{name}={value}")]);
         }
-        text::shell_line(words.iter().chain(self.suite_words.unwrap_or_default()))
+        text::shell_line(words.iter().chain(&command.trailing))
     }
 
     fn name_of(&self, scenario: &Scenario) -> String {

@@ -1,42 +1,13 @@
-//! What a run found. This is the stored format of `results.json`, from which every report is rendered.
+//! The result of one cell.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
-use std::str::FromStr;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::version::{Version, Wanted, stored_as_text};
-
-pub const FORMAT_VERSION: u32 = 1;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Results {
-    pub format_version: u32,
-    /// The same for every shard of one plan, on any machine.
-    pub plan_id: String,
-    /// A digest of what the plan's scenarios say. Results from before there was one have none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub content_id: Option<String>,
-    pub shard: Option<Shard>,
-    pub strict: bool,
-    /// False if the run stopped before every cell had its turn.
-    pub complete: bool,
-    pub started_at: jiff::Timestamp,
-    pub seconds: f64,
-    /// Backends that were preferred but could not be used, each with the reason.
-    #[serde(default)]
-    pub passed_over: Vec<String>,
-    /// The shards that `report` was not given. Their cells are absent. A run leaves this empty.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub missing_shards: Vec<Shard>,
-    /// Only some of the project's scenarios were chosen, so the run cannot show that a version is supported.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub filtered: bool,
-    pub cells: Vec<CellResult>,
-}
+use super::Exit;
+use crate::version::{Version, Wanted};
 
 /// One scenario on one version, with one value of each axis.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +17,9 @@ pub struct CellResult {
     pub kubernetes: Wanted,
     #[serde(default)]
     pub axes: IndexMap<String, String>,
+    /// What was asked, beyond the title: the arguments of the command that change the answer. It holds no secret.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub subject: String,
     /// Whether the cell may be `unavailable` without exit code 3, unless the run is strict.
     #[serde(default)]
     pub optional: bool,
@@ -193,23 +167,6 @@ pub enum NodeKind {
     Simulated,
 }
 
-/// Part `index` of `count`, counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Shard {
-    pub index: u32,
-    pub count: u32,
-}
-
-/// How a command ends, short of an interrupt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Fine = 0,
-    Failed = 1,
-    BadInput = 2,
-    Broken = 3,
-}
-
 impl Status {
     /// Whether the scenario's steps were run to a verdict.
     pub fn ran(self) -> bool {
@@ -236,6 +193,7 @@ impl CellResult {
             scenario: scenario.into(),
             kubernetes,
             axes,
+            subject: String::new(),
             optional: false,
             version: None,
             kubelet: None,
@@ -341,67 +299,8 @@ impl CellResult {
     }
 }
 
-impl Results {
-    pub(crate) fn without_cells(&self) -> Self {
-        Self {
-            plan_id: self.plan_id.clone(),
-            content_id: self.content_id.clone(),
-            passed_over: self.passed_over.clone(),
-            missing_shards: self.missing_shards.clone(),
-            cells: Vec::new(),
-            ..*self
-        }
-    }
-
-    /// Why the run cannot count as fine although no single cell says so.
-    pub fn problem(&self) -> Option<&'static str> {
-        if !self.missing_shards.is_empty() {
-            Some("a shard is missing")
-        } else if !self.complete {
-            Some("the run is incomplete")
-        } else if self.strict && !self.passed_over.is_empty() {
-            Some("a backend was passed over, which --strict does not allow")
-        } else if self.shard.is_none_or(|shard| shard.count == 1) && !self.cells.iter().any(|cell| cell.status.ran()) {
-            // One shard may well hold only skipped cells; `report` judges the whole.
-            Some("no cell ran")
-        } else {
-            None
-        }
-    }
-
-    pub fn exit(&self) -> Exit {
-        let any = |exit| self.cells.iter().any(|cell| cell.exit(self.strict) == exit);
-        if any(Exit::Failed) {
-            Exit::Failed
-        } else if any(Exit::Broken) || self.problem().is_some() {
-            Exit::Broken
-        } else {
-            Exit::Fine
-        }
-    }
-}
-
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
 }
-
-impl FromStr for Shard {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.split_once('/')
-            .and_then(|(index, count)| Some(Self { index: index.parse().ok()?, count: count.parse().ok()? }))
-            .filter(|shard| (1..=shard.count).contains(&shard.index))
-            .ok_or_else(|| format!("`{text}` is not a shard; write I/N with I from 1 to N, such as 1/3"))
-    }
-}
-
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.index, self.count)
-    }
-}
-
-stored_as_text!(Shard);

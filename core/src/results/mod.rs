@@ -1,0 +1,105 @@
+//! What a run found. This is the stored format of `results.json`, from which every report is rendered.
+
+mod cell;
+mod shard;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::cell::{ApiCall, Apis, CellResult, NodeKind, Reason, RowKind, Status, StepResult, TestResult};
+pub use self::shard::Shard;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Results {
+    pub format_version: u32,
+    /// The same for every shard of one plan, on any machine.
+    pub plan_id: String,
+    /// A digest of what the plan's scenarios say. Results from before there was one have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content_id: Option<String>,
+    pub shard: Option<Shard>,
+    pub strict: bool,
+    /// False if the run stopped before every cell had its turn.
+    pub complete: bool,
+    pub started_at: jiff::Timestamp,
+    pub seconds: f64,
+    /// Backends that were preferred but could not be used, each with the reason.
+    #[serde(default)]
+    pub passed_over: Vec<String>,
+    /// The shards that `report` was not given. Their cells are absent. A run leaves this empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_shards: Vec<Shard>,
+    /// Only some of the project's scenarios were chosen, so the run cannot show that a version is supported.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub filtered: bool,
+    pub cells: Vec<CellResult>,
+}
+
+/// How a command ends, short of an interrupt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Fine = 0,
+    Failed = 1,
+    BadInput = 2,
+    Broken = 3,
+}
+
+impl Results {
+    /// A whole run that has only started.
+    pub fn begun(plan_id: String, started_at: jiff::Timestamp, cells: Vec<CellResult>) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            plan_id,
+            content_id: None,
+            shard: None,
+            strict: false,
+            complete: false,
+            started_at,
+            seconds: 0.0,
+            passed_over: Vec::new(),
+            missing_shards: Vec::new(),
+            filtered: false,
+            cells,
+        }
+    }
+
+    pub(crate) fn without_cells(&self) -> Self {
+        Self {
+            plan_id: self.plan_id.clone(),
+            content_id: self.content_id.clone(),
+            passed_over: self.passed_over.clone(),
+            missing_shards: self.missing_shards.clone(),
+            cells: Vec::new(),
+            ..*self
+        }
+    }
+
+    /// Why the run cannot count as fine although no single cell says so.
+    pub fn problem(&self) -> Option<&'static str> {
+        if !self.missing_shards.is_empty() {
+            Some("a shard is missing")
+        } else if !self.complete {
+            Some("the run is incomplete")
+        } else if self.strict && !self.passed_over.is_empty() {
+            Some("a backend was passed over, which --strict does not allow")
+        } else if self.shard.is_none_or(|shard| shard.count == 1) && !self.cells.iter().any(|cell| cell.status.ran()) {
+            // One shard may well hold only skipped cells; `report` judges the whole.
+            Some("no cell ran")
+        } else {
+            None
+        }
+    }
+
+    pub fn exit(&self) -> Exit {
+        let any = |exit| self.cells.iter().any(|cell| cell.exit(self.strict) == exit);
+        if any(Exit::Failed) {
+            Exit::Failed
+        } else if any(Exit::Broken) || self.problem().is_some() {
+            Exit::Broken
+        } else {
+            Exit::Fine
+        }
+    }
+}
