@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{CommandLine, Late, Vars, commands, folders};
 use crate::diagnostic::{InputError, MANIFEST_LIMIT, SETTINGS_LIMIT, Source, shown};
 use crate::manifest;
-use crate::yaml::{self, Node, Parsed};
+use crate::yaml::{Node, Parsed};
 
 /// Files up to this size stay parsed, since each is read again for every cell.
 const KEPT_LIMIT: usize = 64 << 10;
@@ -178,10 +178,11 @@ impl Files {
     /// The objects, with `List`s opened and, given `vars`, the variables in files expanded.
     fn read(&self, manifests: &Manifests, vars: Option<&Vars>) -> Result<Parsed, InputError> {
         let mut parsed = match manifests {
-            Manifests::Inline(node) => Parsed { documents: vec![node.clone()], dropped_tag: None },
-            Manifests::File(path) => {
-                self.kept(path, || yaml::parse_noting_tags(&Source::read(path, MANIFEST_LIMIT)?))?
+            Manifests::Inline(node) => {
+                manifest::refuse_merged_objects(node).map_err(|error| error.help("is a `-` missing?"))?;
+                Parsed { documents: vec![node.clone()], dropped_tag: None }
             }
+            Manifests::File(path) => self.kept(path, || manifest::parse(&Source::read(path, MANIFEST_LIMIT)?))?,
         };
         if let (Manifests::File(_), Some(vars)) = (manifests, vars) {
             for document in &mut parsed.documents {

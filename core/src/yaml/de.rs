@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
-use super::{Node, Scalar, scalar};
+use super::{Node, Scalar, scalar, spaces};
 use crate::diagnostic::InputError;
 
 /// The newtype name by which a field of type [`Node`] asks for the tree itself.
@@ -27,7 +27,11 @@ impl Node {
 
     /// Reads a struct from a map that also holds `others`, which are someone else's keys.
     pub(crate) fn read_beside<T: DeserializeOwned>(&self, others: &[&str]) -> Result<T, InputError> {
-        T::deserialize(Reader { node: self, others }).map_err(|error| error.or_at(&self.span))
+        T::deserialize(Reader { node: self, others }).map_err(|error| {
+            let error = error.or_at(&self.span);
+            let is_in_value = error.span.as_ref().is_some_and(|span| spaces::false_space_in(span.text()).is_some());
+            if is_in_value { spaces::explain(error) } else { error }
+        })
     }
 }
 

@@ -6,6 +6,7 @@
 mod de;
 mod parse;
 mod scalar;
+mod spaces;
 mod toml;
 
 use std::path::Path;
@@ -18,6 +19,7 @@ use crate::diagnostic::{InputError, Source, Span};
 
 pub use self::parse::parse;
 pub(crate) use self::parse::{Parsed, parse_noting_tags};
+pub use self::spaces::with_line_feeds;
 pub(crate) use self::toml::parse_toml;
 
 #[derive(Clone, Debug)]

@@ -1,13 +1,15 @@
 //! Builds [`Node`]s from the YAML parser's events, within the limits on nesting and aliases.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, StrInput, Tag};
 use indexmap::IndexMap;
+use serde::de::IgnoredAny;
 
-use super::{Kind, Node, Scalar, scalar};
+use super::{Kind, Node, Scalar, scalar, spaces};
 use crate::diagnostic::{InputError, Source, Span};
 
 const NESTING_LIMIT: usize = 200;
@@ -17,7 +19,7 @@ const ALIAS_LIMIT: usize = 32 << 20;
 const VALUE_LIMIT: usize = 4_000_000;
 const NODE_WEIGHT: usize = 100;
 
-/// The documents of a source, less the empty ones.
+/// The documents of a source, less the empty ones. Like kubectl, it also takes JSON objects that follow one another.
 pub fn parse(source: &Arc<Source>) -> Result<Vec<Node>, InputError> {
     parse_noting_tags(source).map(|parsed| parsed.documents)
 }
@@ -37,20 +39,41 @@ impl Parsed {
 }
 
 pub(crate) fn parse_noting_tags(source: &Arc<Source>) -> Result<Parsed, InputError> {
-    let options = granit_parser::options! { emit_comments: false };
-    let parser = Parser::new_from_str_with_options(&source.text, options);
-    let mut builder = Builder { source, parser, anchors: HashMap::new(), aliased: 0, values: 0, dropped_tag: None };
+    let source = match spaces::with_line_feeds(&source.text) {
+        Some(text) => &Source::new(&source.path, text),
+        None => source,
+    };
+    let mut builder = Builder::new(source);
     let mut documents = Vec::new();
-    loop {
-        match builder.next()? {
-            (Event::StreamEnd { .. }, _) => return Ok(Parsed { documents, dropped_tag: builder.dropped_tag }),
-            (Event::DocumentStart { .. }, _) => builder.anchors.clear(),
-            (event, span) if event.is_node() => {
-                documents.extend(Some(builder.node(event, span, 0)?.node).filter(|node| !node.is(Scalar::Null)));
-            }
-            _ => {}
-        }
+    let Some(objects) = json_objects(&source.text) else {
+        builder.read_documents(&mut documents)?;
+        return Ok(Parsed { documents, dropped_tag: builder.dropped_tag });
+    };
+    for bytes in objects {
+        builder.move_to(bytes);
+        builder.read_documents(&mut documents)?;
     }
+    Ok(Parsed { documents, dropped_tag: None })
+}
+
+/// Where each object stands, if the text is nothing but JSON objects.
+fn json_objects(text: &str) -> Option<Vec<Range<usize>>> {
+    if !text.trim_start().starts_with('{') {
+        return None;
+    }
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let mut objects = Vec::new();
+    let mut start = 0;
+    while let Some(value) = values.next() {
+        value.ok()?;
+        objects.push(start..values.byte_offset());
+        start = values.byte_offset();
+    }
+    Some(objects)
+}
+
+fn parser_of(text: &str) -> Parser<'_, StrInput<'_>> {
+    Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false })
 }
 
 /// A node with the size and depth that it has once its aliases are expanded.
@@ -64,6 +87,9 @@ struct Built {
 struct Builder<'a> {
     source: &'a Arc<Source>,
     parser: Parser<'a, StrInput<'a>>,
+    /// The bytes and the lines of the source that come before the parser's text.
+    bytes_before: usize,
+    lines_before: usize,
     anchors: HashMap<usize, Built>,
     aliased: usize,
     values: usize,
@@ -71,15 +97,65 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
+    fn new(source: &'a Arc<Source>) -> Self {
+        Self {
+            source,
+            parser: parser_of(&source.text),
+            bytes_before: 0,
+            lines_before: 0,
+            anchors: HashMap::new(),
+            aliased: 0,
+            values: 0,
+            dropped_tag: None,
+        }
+    }
+
+    /// Goes on with a later part of the source, as if that were all of it.
+    fn move_to(&mut self, bytes: Range<usize>) {
+        self.lines_before += self.source.text[self.bytes_before..bytes.start].matches('\n').count();
+        self.bytes_before = bytes.start;
+        self.parser = parser_of(&self.source.text[bytes]);
+    }
+
+    fn read_documents(&mut self, documents: &mut Vec<Node>) -> Result<(), InputError> {
+        loop {
+            match self.next()? {
+                (Event::StreamEnd { .. }, _) => return Ok(()),
+                (Event::DocumentStart { .. }, _) => self.anchors.clear(),
+                (event, span) if event.is_node() => {
+                    let document = self.node(event, span, 0)?.node;
+                    if !document.is(Scalar::Null) {
+                        documents.push(document);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn span(&self, bytes: Range<usize>, line: usize) -> Span {
+        let bytes = self.bytes_before + bytes.start..self.bytes_before + bytes.end;
+        Span::new(self.source, bytes, self.lines_before + line)
+    }
+
     fn next(&mut self) -> Result<(Event<'a>, Span), InputError> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => {
                 let bytes = span.start.byte_offset().unwrap_or(0)..span.end.byte_offset().unwrap_or(0);
-                Ok((event, Span::new(self.source, bytes, span.start.line())))
+                let start = self.bytes_before + bytes.start;
+                let span = self.span(bytes, span.start.line());
+                if let Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } = &event
+                    && !value.is_ascii()
+                    && spaces::breaks_structure(value)
+                    && self.opens_a_line(start)
+                {
+                    return Err(spaces::explain(span.error("YAML does not read this as a space")));
+                }
+                Ok((event, span))
             }
             Some(Err(error)) => {
                 let at = error.marker().byte_offset().unwrap_or(0);
-                let span = Span::new(self.source, at..at, error.marker().line());
+                let span = self.span(at..at, error.marker().line());
                 Err(match error.kind() {
                     ErrorKind::RecursionLimitExceeded => too_deep(&span),
                     _ => self.explain(span.error(format!("this is not valid YAML: {}", error.info()))),
@@ -89,10 +165,23 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Whether only indentation and the dashes of lists stand before a byte in its line.
+    fn opens_a_line(&self, at: usize) -> bool {
+        let before = self.source.text[..at].trim_end_matches([' ', '-']);
+        before.is_empty() || before.ends_with('\n')
+    }
+
     /// Adds the likely cause of a syntax error.
     fn explain(&self, error: InputError) -> InputError {
-        let line = error.span.as_ref().and_then(|span| self.source.text.lines().nth(span.line as usize - 1));
-        if line.is_some_and(|line| line.contains("${")) {
+        let number = error.span.as_ref().map_or(1, |span| span.line as usize);
+        let line = self.source.text.lines().nth(number - 1);
+        // The parser may notice a false space only in the line after it.
+        let line_before = number.checked_sub(2).and_then(|index| self.source.text.lines().nth(index));
+        if line.and_then(spaces::false_space_in).is_some() {
+            spaces::explain(error)
+        } else if let Some(name) = line_before.and_then(spaces::false_space_in) {
+            error.help(format!("the line before this one has {name}; replace it with an ordinary space"))
+        } else if line.is_some_and(|line| line.contains("${")) {
             error.help("inside [ ] or { }, put quotes around a value that holds `${…}`")
         } else if self.source.text.contains("{{") {
             error.help("it looks like a template that has not been rendered")

@@ -61,3 +61,23 @@ fn our_own_types_keep_spelling_and_refuse_strange_keys() {
     let toml = parse_toml(&Source::new("m.toml", "versions = [1.20]\ncount = 3")).unwrap();
     assert_eq!(toml.read::<Settings>().unwrap(), Settings { versions: vec!["1.20".into()], count: Some(3) });
 }
+
+#[test]
+fn a_no_break_space_is_named_with_its_line() {
+    for (text, line) in [
+        ("metadata:\n\u{a0}\u{a0}name: a\n", 2),
+        ("metadata:\n  labels:\n  \u{a0} a: b\n", 3),
+        ("a: 1\nb:\u{a0}2\nc: 3\n", 2),
+        ("steps:\n  - run:\u{a0}date\n", 2),
+        ("steps:\n  -\u{a0}run: date\n", 2),
+    ] {
+        let error = documents(text).unwrap_err().to_string();
+        assert!(error.contains("no-break space"), "{text:?}: {error}");
+        assert!(error.starts_with(&format!("a.yaml:{line}:")) || error.contains("line before"), "{text:?}: {error}");
+    }
+    let unread = documents("versions: a\ncount: \u{a0}1").unwrap()[0].read::<Settings>().unwrap_err();
+    assert!(unread.to_string().contains("no-break space"), "{unread}");
+    let toml = parse_toml(&Source::new("m.toml", "count\u{a0}= 3")).unwrap_err();
+    assert!(toml.to_string().contains("no-break space"), "{toml}");
+    assert!(documents("a: Note:\u{a0}10\u{a0}km\nb: |\n  \u{a0}c\nd:\n  - 10\u{a0}km").is_ok());
+}

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use toml::de::{DeTable, DeValue};
 
-use super::{Kind, Node, Scalar};
+use super::{Kind, Node, Scalar, spaces};
 use crate::diagnostic::{InputError, Source, Span};
 
 pub(crate) fn parse_toml(source: &Arc<Source>) -> Result<Node, InputError> {
     let table = DeTable::parse(&source.text).map_err(|error| {
         let at = error.span().map_or(0, |span| span.start);
-        source.span_at(at).error(format!("this is not valid TOML: {}", error.message()))
+        spaces::explain(source.span_at(at).error(format!("this is not valid TOML: {}", error.message())))
     })?;
     let line_ends: Vec<usize> = source.text.match_indices('\n').map(|(at, _)| at).collect();
     let place = |bytes: std::ops::Range<usize>| {

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use kubematrix_core::diagnostic::{MANIFEST_LIMIT, Source};
 use kubematrix_core::scenario::verbs::Apply;
 use kubematrix_core::scenario::{Manifests, no_object};
-use kubematrix_core::yaml::Node;
+use kubematrix_core::yaml::{self, Node};
 use kubematrix_core::{crd, object};
 use serde_json::{Value, json};
 
@@ -110,7 +111,7 @@ fn input(cell: &Cell<'_>, source: &Manifests, template: bool) -> Result<Input, H
     let name = match source {
         // kubectl gets the file itself, and has the last word on whether it can be read.
         Manifests::File(path) if !template => {
-            return Ok(Input { path: path.clone(), objects: objects.unwrap_or_default(), is_empty });
+            return Ok(Input { path: with_line_feeds(cell, path)?, objects: objects.unwrap_or_default(), is_empty });
         }
         Manifests::File(path) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         Manifests::Inline(node) => format!("line-{}", node.span.line),
@@ -121,6 +122,14 @@ fn input(cell: &Cell<'_>, source: &Manifests, template: bool) -> Result<Input, H
         _ => json!({"apiVersion": "v1", "kind": "List", "items": objects}),
     };
     Ok(Input { path: cell.shell.write(&format!("{name}.json"), content.to_string())?, objects, is_empty })
+}
+
+/// The file, or a copy with other line ends: where CR alone ends the lines, kubectl reads only the first document.
+fn with_line_feeds(cell: &Cell<'_>, path: &Path) -> Result<PathBuf, Halt> {
+    let Ok(source) = Source::read(path, MANIFEST_LIMIT) else { return Ok(path.into()) };
+    let Some(text) = yaml::with_line_feeds(&source.text) else { return Ok(path.into()) };
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    Ok(cell.shell.write(&name, text)?)
 }
 
 /// Renders a kustomization with the kustomize that is built into this kubectl.
