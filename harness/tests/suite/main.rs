@@ -18,5 +18,4 @@ mod secrets;
 mod shipping;
 mod suites;
 mod support;
-mod verdicts;
 mod warnings;
