@@ -9,6 +9,8 @@ use std::sync::Arc;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use encoding_rs::{Encoding, UTF_8};
 
+use crate::redact::{KNOWN, MASK, Redactor, search};
+
 /// The size limit of scenario.yaml, a file of steps and matrix.toml.
 pub const SETTINGS_LIMIT: u64 = 1 << 20;
 /// The size limit of a manifest.
@@ -106,6 +108,39 @@ impl Span {
         let end = text.floor_char_boundary(self.end as usize).clamp(start, last);
         (&text[first..last], start - first..end - first)
     }
+
+    /// The YAML document in which the span begins.
+    fn document(&self) -> &str {
+        let text = &self.source.text;
+        let start = text.floor_char_boundary(self.start as usize);
+        let first = text[..start].rfind("\n---").map_or(0, |at| at + 1);
+        let last = text[start..].find("\n---").map_or(text.len(), |at| start + at);
+        &text[first..last]
+    }
+
+    /// Whether the span's line may be shown. No line of a Secret may: one that is malformed could hold anything.
+    fn may_be_quoted(&self) -> bool {
+        let (line, document) = (self.quote().0, self.document());
+        let is_secret = |value: &String| !value.is_empty() && line.contains(value.as_str());
+        let is_in_a_secret = document.lines().any(|line| line.starts_with("kind:") && search::names_a_secret(line));
+        line.len() <= QUOTED_LINE_LIMIT
+            && !is_in_a_secret
+            && !search::in_text(document).iter().any(is_secret)
+            && KNOWN.redact(line) == line
+    }
+
+    /// A message about this place, less the secrets here and the parts of them that it puts between backticks.
+    fn without_secrets(&self, message: &str) -> String {
+        let (values, secrets) = (search::in_text(self.document()), Redactor::default());
+        secrets.learn_text(self.document());
+        let mut parts: Vec<&str> = message.split('`').collect();
+        for quoted in parts.iter_mut().skip(1).step_by(2) {
+            if quoted.len() > 3 && values.iter().any(|value| value.starts_with(*quoted) && !value.starts_with('$')) {
+                *quoted = MASK;
+            }
+        }
+        secrets.redact(&parts.join("`"))
+    }
 }
 
 impl PartialEq for Span {
@@ -182,26 +217,28 @@ impl InputError {
     }
 
     fn render_as(&self, level: Level<'_>, label: &str, colour: bool) -> String {
-        let quoted = self.span.as_ref().map(|span| (span, span.quote()));
-        let Some((span, (line, marked))) = quoted.filter(|(_, (line, _))| line.len() <= QUOTED_LINE_LIMIT) else {
-            return format!("{label}: {self}");
+        let Some(span) = self.span.as_ref().filter(|span| span.may_be_quoted()) else {
+            return KNOWN.redact(&format!("{label}: {self}"));
         };
+        let (line, marked) = span.quote();
+        let message = span.without_secrets(&self.message);
         let snippet = Snippet::source(line)
             .line_start(span.line as usize)
             .path(shown(&span.source.path))
             .annotation(AnnotationKind::Primary.span(marked));
         let help = self.help.iter().map(|help| Level::HELP.message(help));
-        let report = [level.primary_title(&self.message).element(snippet).elements(help)];
-        if colour { Renderer::styled() } else { Renderer::plain() }.render(&report)
+        let report = [level.primary_title(&message).element(snippet).elements(help)];
+        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+        KNOWN.redact(&renderer.render(&report))
     }
 }
 
 impl fmt::Display for InputError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(span) = &self.span {
-            write!(f, "{span}: ")?;
+        match &self.span {
+            Some(span) => write!(f, "{span}: {}", span.without_secrets(&self.message))?,
+            None => f.write_str(&self.message)?,
         }
-        f.write_str(&self.message)?;
         self.help.iter().try_for_each(|help| write!(f, "; {help}"))
     }
 }

@@ -68,18 +68,8 @@ fn as_yaml(cell: &Cell<'_>, objects: &[&Value]) -> Result<String> {
     for object in objects {
         let mut object = Value::clone(object);
         redact::mask(&mut object);
-        // Before YAML's quoting and folding can disguise a secret that was copied into another object.
-        redact_texts(cell, &mut object);
+        cell.secrets.redact_tree(&mut object);
         all += &format!("---\n{}", serde_yaml::to_string(&object)?);
     }
     Ok(all)
-}
-
-fn redact_texts(cell: &Cell<'_>, value: &mut Value) {
-    match value {
-        Value::String(text) => *text = cell.secrets.redact(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| redact_texts(cell, item)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| redact_texts(cell, field)),
-        _ => {}
-    }
 }

@@ -1,0 +1,130 @@
+//! The forms in which a secret may turn up in what programs print.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use regex::Regex;
+use serde_json::Value;
+
+use super::{MASK, SHORTEST, search};
+
+/// How far before a `…` the start of a value is looked for.
+const CUT_REACH: usize = 100;
+/// One of these is in every match of [`CREDENTIALS`], and is much faster to look for.
+const CREDENTIAL_STARTS: [&str; 5] = ["SDRzSU", "H4sI", "ZXlKaGJHY2", "eyJ", "-----BEGIN "];
+
+static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
+    // Helm's record of a release, which holds its values, as stored and as decoded once; a JSON Web Token in base64
+    // and as it is; and a private key.
+    let pattern = r"SDRzSU[A-Za-z0-9+/=]{16,}|H4sI[A-Za-z0-9+/=]{16,}|ZXlKaGJHY2[A-Za-z0-9+/=]+|eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]+|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// What follows a word such as `password` or `Bearer`, and the password in a URL.
+static INNER_SECRETS: LazyLock<Regex> = LazyLock::new(|| {
+    let named = r#"(?i-u:pass(?:word|wd|phrase)?|pwd|secret|token|auth|key)["']?[ \t]*[:=][ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^ \t\r\n,;&]+))"#;
+    Regex::new(&format!(r"{named}|://[^/:@ ]*:([^@ ]+)@|^(?:Bearer|Basic) ([^ ]+)$")).expect("the pattern is valid")
+});
+
+/// The text around a value that a server could not decode, cut off at both ends.
+static EXCERPT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\.\.\.\|(.*?)\|\.\.\.").expect("the pattern is valid"));
+
+/// The credentials inside a value, as in a registry's login or a file of settings.
+pub fn inner_secrets(value: &str) -> Vec<String> {
+    let mut secrets = Vec::new();
+    for found in INNER_SECRETS.captures_iter(value) {
+        let inner = found.iter().skip(1).flatten().next().map_or("", |part| part.as_str());
+        secrets.push(serde_json::from_str(&format!("\"{inner}\"")).unwrap_or_else(|_| inner.to_owned()));
+        // A registry's `auth` is `user:password` in base64.
+        if let Some((_, password)) = search::decoded(inner).unwrap_or_default().split_once(':') {
+            secrets.push(password.into());
+        }
+    }
+    secrets
+}
+
+/// A value as it is, and as JSON, YAML, a shell, a URL and base64 spell it.
+pub fn of(value: &str) -> Vec<String> {
+    let in_json = Value::from(value).to_string();
+    let in_json = in_json[1..in_json.len() - 1].to_owned();
+    // Go's JSON escapes three more characters, and kubectl quotes a patch once more when it reports one.
+    let by_go = in_json.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e");
+    let quoted_again = by_go.replace('\\', "\\\\").replace('"', "\\\"");
+    let mut spellings = vec![value.trim().into(), in_json, by_go, quoted_again, BASE64_STANDARD.encode(value)];
+    if value.contains('\n') {
+        let lines = value.lines().map(str::trim);
+        spellings
+            .extend(lines.filter(|line| line.len() >= 4 * SHORTEST && !line.starts_with("-----")).map(String::from));
+    } else {
+        spellings.extend([value.replace('\'', "''"), value.replace('\'', r"'\''"), in_a_url(value)]);
+        spellings.extend(inside_base64(value));
+    }
+    spellings
+}
+
+fn in_a_url(value: &str) -> String {
+    let mut spelt = String::new();
+    for byte in value.bytes() {
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+            spelt.push(byte.into());
+        } else {
+            spelt += &format!("%{byte:02X}");
+        }
+    }
+    spelt
+}
+
+/// Inside a longer text, such as `user:password`, base64 spells a value in one of three ways.
+fn inside_base64(value: &str) -> Vec<String> {
+    let mut spellings = Vec::new();
+    for shift in 0..3 {
+        let encoded = BASE64_STANDARD.encode(" ".repeat(shift) + value);
+        // The first and the last letter may also hold bits of the neighbours.
+        let (start, end) = ((shift * 8).div_ceil(6), (shift + value.len()) * 8 / 6);
+        if end - start >= 2 * SHORTEST {
+            spellings.push(encoded[start..end].into());
+        }
+    }
+    spellings
+}
+
+/// Masks what is known to be a credential by its form alone.
+pub fn without_credentials(text: String) -> String {
+    if CREDENTIAL_STARTS.iter().any(|start| text.contains(start)) {
+        CREDENTIALS.replace_all(&text, MASK).into()
+    } else {
+        text
+    }
+}
+
+/// Masks the excerpts that a server quotes of a Secret, or of anything else with a part of a secret in it.
+pub fn without_excerpts<T>(text: &str, known: &BTreeMap<String, T>) -> String {
+    let holds_a_part = |excerpt: &str| {
+        let mut parts = excerpt.as_bytes().windows(2 * SHORTEST).filter_map(|part| str::from_utf8(part).ok());
+        parts.any(|part| known.keys().any(|value| value.contains(part)))
+    };
+    let mut masked = String::new();
+    for line in text.split_inclusive('\n') {
+        let is_secret = line.contains("|...")
+            && (line.contains("Secret") || EXCERPT.captures_iter(line).any(|excerpt| holds_a_part(&excerpt[1])));
+        if is_secret { masked += &EXCERPT.replace_all(line, MASK) } else { masked += line }
+    }
+    masked
+}
+
+/// Masks the start of a value that has been cut short with `…`, as in a step's name.
+pub fn without_cut_values<T>(mut text: String, known: &BTreeMap<String, T>) -> String {
+    let begins_a_value = |part: &str| {
+        let next = known.range(part.to_owned()..).next();
+        next.is_some_and(|(value, _)| value.starts_with(part))
+    };
+    let cuts: Vec<usize> = text.rmatch_indices('…').map(|(cut, _)| cut).collect();
+    for cut in cuts.into_iter().filter(|cut| *cut >= SHORTEST) {
+        let mut starts = cut.saturating_sub(CUT_REACH)..=cut - SHORTEST;
+        if let Some(start) = starts.find(|start| text.get(*start..cut).is_some_and(begins_a_value)) {
+            text.replace_range(start..cut, MASK);
+        }
+    }
+    text
+}
