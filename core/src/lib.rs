@@ -17,6 +17,7 @@ pub mod pod;
 pub mod provenance;
 pub mod query;
 pub mod redact;
+pub mod release;
 pub mod report;
 pub mod results;
 pub mod scenario;

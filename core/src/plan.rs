@@ -43,6 +43,8 @@ pub struct Cell {
     pub subject: String,
     /// The command that made the scenario; none if a file holds it.
     pub command: Option<CommandWords>,
+    /// The next minor, to which `check` may upgrade the cell's cluster.
+    pub hop: Option<Wanted>,
     content_id: Arc<str>,
 }
 
@@ -89,7 +91,7 @@ impl Cell {
     pub fn unrun(&self) -> CellResult {
         let result = CellResult::unrun(&self.variant.scenario.name, self.kubernetes, self.variant.axes.clone());
         let content_id = Some(self.content_id.to_string());
-        CellResult { subject: self.subject.clone(), optional: self.optional, content_id, ..result }
+        CellResult { subject: self.subject.clone(), hop: self.hop, optional: self.optional, content_id, ..result }
     }
 }
 
@@ -227,6 +229,7 @@ fn cells_of(
                 optional,
                 subject: String::new(),
                 command: None,
+                hop: None,
                 content_id: content_id.clone(),
             };
             if cell.may_apply() {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::catalog;
 use crate::scenario::Skew;
+use crate::version::Wanted;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -39,6 +41,14 @@ impl Settings {
     pub fn gates(&self) -> Option<String> {
         let gates: Vec<String> = self.feature_gates.iter().map(|(name, on)| format!("{name}={on}")).collect();
         (!gates.is_empty()).then(|| gates.join(","))
+    }
+
+    /// Adds what `check` needs: dry runs, and no calls of webhooks whose Pods do not run.
+    pub(crate) fn allow_checks(&mut self, version: Option<Wanted>) {
+        self.webhooks = Webhooks::Ignore;
+        if version.is_some_and(|version| catalog::behaviour().gates_dry_run.overlaps(version)) {
+            self.feature_gates.insert("DryRun".into(), true);
+        }
     }
 
     /// Whether the user has taken the audit log over, so that it no longer holds what the harness relies on.

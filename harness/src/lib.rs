@@ -3,12 +3,12 @@
 #![doc(hidden)]
 
 pub mod api;
-mod check;
 pub mod cli;
 pub mod cluster;
 pub mod host;
 mod init;
 mod poll;
+mod release;
 mod resolve;
 mod runner;
 mod scan;

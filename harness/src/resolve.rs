@@ -230,6 +230,12 @@ impl Resolver {
         for &hop in &needs.hops {
             hops.insert(hop, self.version(backend, hop, Reason::Hop).await?);
         }
+        // Where the next minor cannot be had, its own cell says so.
+        if let Some(hop) = cell.hop
+            && let Ok(version) = self.version(backend, hop, Reason::Hop).await
+        {
+            hops.insert(hop, version);
+        }
         for &target in &needs.consulted {
             // The cheapest server to ask has no real node.
             let asked = if matches!(self.offer(Backend::SIMULATED, target).await, Ok(Offer::Ready(_)))

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Exit;
+use crate::release::Assessment;
 use crate::version::{Version, Wanted};
 
 /// One scenario on one version, with one value of each axis.
@@ -20,6 +21,9 @@ pub struct CellResult {
     /// What was asked, beyond the title: the arguments of the command that change the answer. It holds no secret.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub subject: String,
+    /// The next minor, if `check` was asked to upgrade the cluster to it under the release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hop: Option<Wanted>,
     /// Whether the cell may be `unavailable` without exit code 3, unless the run is strict.
     #[serde(default)]
     pub optional: bool,
@@ -68,6 +72,9 @@ pub struct CellResult {
     /// In a cell with a suite, the APIs of each version that the cluster had.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub apis: Vec<Apis>,
+    /// What each of its `check` steps found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Assessment>,
     /// Only the reports make cells of another kind than a scenario's.
     #[serde(skip)]
     pub kind: RowKind,
@@ -158,6 +165,8 @@ pub enum Reason {
     Version,
     /// No source has a version that the scenario upgrades to or consults.
     Hop,
+    /// The cell is an `error` only because a `check` lacked something that it needed for a verdict.
+    Inconclusive,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -194,6 +203,7 @@ impl CellResult {
             kubernetes,
             axes,
             subject: String::new(),
+            hop: None,
             optional: false,
             version: None,
             kubelet: None,
@@ -214,6 +224,7 @@ impl CellResult {
             tests: Vec::new(),
             failed_suite: None,
             apis: Vec::new(),
+            checks: Vec::new(),
             kind: RowKind::Scenario,
         }
     }
@@ -287,11 +298,16 @@ impl CellResult {
         }
     }
 
+    pub fn is_inconclusive(&self) -> bool {
+        self.reason == Some(Reason::Inconclusive)
+    }
+
     /// What this cell alone makes of the exit code.
     pub fn exit(&self, strict: bool) -> Exit {
         match self.status {
             Status::Failed => Exit::Failed,
             Status::Flaky if strict => Exit::Failed,
+            Status::Error if self.is_inconclusive() && self.optional && !strict => Exit::Fine,
             Status::Error => Exit::Broken,
             Status::Unavailable if strict || !self.optional => Exit::Broken,
             _ => Exit::Fine,

@@ -3,6 +3,8 @@
 mod cell;
 mod shard;
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::cell::{ApiCall, Apis, CellResult, NodeKind, Reason, RowKind, Status, StepResult, TestResult};
@@ -84,12 +86,29 @@ impl Results {
             Some("the run is incomplete")
         } else if self.strict && !self.passed_over.is_empty() {
             Some("a backend was passed over, which --strict does not allow")
-        } else if self.shard.is_none_or(|shard| shard.count == 1) && !self.cells.iter().any(|cell| cell.status.ran()) {
+        } else if self.shard.is_some_and(|shard| shard.count > 1) {
             // One shard may well hold only skipped cells; `report` judges the whole.
+            None
+        } else if self.filtered && self.cells.is_empty() {
+            // No release had changed.
+            None
+        } else if !self.cells.iter().any(|cell| cell.status.ran()) {
             Some("no cell ran")
+        } else if self.has_row_without_verdict() {
+            Some("a release got no verdict on any version")
         } else {
             None
         }
+    }
+
+    /// Whether a command's own row was unavailable or inconclusive on every version.
+    fn has_row_without_verdict(&self) -> bool {
+        let mut has_verdict: HashMap<(String, &str), bool> = HashMap::new();
+        for cell in self.cells.iter().filter(|cell| !cell.subject.is_empty()) {
+            let lacks_one = cell.status == Status::Unavailable || cell.is_inconclusive();
+            *has_verdict.entry((cell.title(), &cell.subject)).or_default() |= !lacks_one;
+        }
+        has_verdict.values().any(|has| !has)
     }
 
     pub fn exit(&self) -> Exit {

@@ -43,6 +43,8 @@ pub use self::when::Situation;
 
 /// The name of the scenario that the `suite` command makes.
 pub const SUITE_NAME: &str = "suite";
+/// What stands for the file of a scenario that a command has made.
+const COMMAND_LINE: &str = "the command line";
 
 /// A scenario.yaml as it was read. Its variables are not expanded yet.
 pub struct Scenario {
@@ -179,7 +181,7 @@ impl Scenario {
         dir: &Path,
         root_dir: &Path,
     ) -> Result<Arc<Self>, InputError> {
-        let root = literal(keys, &Source::new("the command line", keys.to_string()).span_at(0));
+        let root = literal(keys, &Source::new(COMMAND_LINE, keys.to_string()).span_at(0));
         Self::read(name, root, dir, root_dir)
     }
 
@@ -201,6 +203,11 @@ impl Scenario {
 
     pub fn file(&self) -> &Path {
         &self.root.span.source.path
+    }
+
+    /// Whether a command has made it from its arguments.
+    pub fn is_of_flags(&self) -> bool {
+        self.file() == Path::new(COMMAND_LINE)
     }
 
     pub(crate) fn text(&self) -> &str {

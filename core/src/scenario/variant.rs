@@ -257,6 +257,9 @@ impl Variant {
         if self.requires_containers {
             needs.containers = Some("it has `requires: [containers]`".into());
         }
+        if needs.checks_releases {
+            settings.allow_checks(situation.kubernetes);
+        }
         if situation.backend.is_some_and(|backend| backend.abilities().node == NodeKind::Real) {
             settings.webhooks = Webhooks::Call;
         } else if settings.webhooks == Webhooks::Ignore && needs.starts_programs {
@@ -265,7 +268,7 @@ impl Variant {
         if settings.kubelet.is_some() {
             needs.skew = Some("it has `cluster.kubelet`".into());
         }
-        if settings != Settings::default() {
+        if settings != Settings::default() && !needs.checks_releases {
             needs.disposable = Some("it has `cluster` settings".into());
         }
         Ok(Script { steps, finally, needs, settings, known_failure, known_tests })

@@ -101,7 +101,7 @@ impl Node {
     }
 
     /// Every scalar in the tree, keys too.
-    pub(crate) fn scalars(&self) -> Box<dyn Iterator<Item = &Node> + '_> {
+    pub fn scalars(&self) -> Box<dyn Iterator<Item = &Node> + '_> {
         match &self.kind {
             Kind::Scalar(..) | Kind::Later(_) => Box::new(std::iter::once(self)),
             Kind::List(items) => Box::new(items.iter().flat_map(Self::scalars)),

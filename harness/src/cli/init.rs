@@ -11,22 +11,25 @@ use anyhow::Context as _;
 use kubematrix_core::backend::Backend;
 use kubematrix_core::config::{Config, FILE_NAME};
 use kubematrix_core::diagnostic::{InputError, Source, shown};
-use kubematrix_core::redact::Redactor;
+use kubematrix_core::release::input::{self, Input};
+use kubematrix_core::release::render::{Entry, sentence};
+use kubematrix_core::release::{Manifest, Phase, Verdict};
 use kubematrix_core::results::Exit;
 use kubematrix_core::scenario::schema;
-use kubematrix_core::scenario::verbs::Mode;
+use kubematrix_core::scenario::verbs::Method;
 use kubematrix_core::text::file_name;
 use kubematrix_core::version::{Range, Wanted};
 use kubematrix_core::{catalog, object};
 
+use super::check::{Question, Versions};
+use super::matrix::RunFlags;
 use super::select::Clusters;
 use super::session::Session;
 use super::{ConfigFlag, Ending, Error, check, say};
-use crate::check::input::{self, Input};
-use crate::check::{Manifest, Outcome, Question, Release, Row, Verdict, sentence};
 use crate::init::ci::{Action, System};
 use crate::init::{self, Form, Part, VALUES_SUFFIX};
-use crate::tools::kubectl;
+use crate::release::{Release, chart};
+use crate::tools::{file_flag, kubectl};
 
 /// The first version with v1 CRDs and webhooks, and the first without their betas.
 const MILESTONES: [u32; 2] = [16, 22];
@@ -63,6 +66,16 @@ impl Args {
     fn backend(&self) -> Backend {
         self.backend.unwrap_or(Backend::SIMULATED)
     }
+
+    /// What `check` says of a question on these versions.
+    async fn ask(&self, session: &mut Session, question: Question, versions: &[Wanted]) -> Result<Vec<Entry>, Error> {
+        let listed: Vec<String> = versions.iter().map(Wanted::to_string).collect();
+        let range = listed.join(",").parse().map_err(InputError::new)?;
+        let question = Question { k8s: Some(Versions::Range(range)), ..question };
+        let flags = RunFlags { jobs: self.jobs, ..RunFlags::default() };
+        let answer = check::ask(session, &question, &flags, None).await?;
+        if session.interrupt.is_cancelled() { Err(session.interrupted()) } else { Ok(answer.entries) }
+    }
 }
 
 /// Where the files go.
@@ -76,6 +89,8 @@ struct Project {
 struct Install {
     name: String,
     parts: Vec<Part>,
+    /// Where its parts lie.
+    paths: Vec<PathBuf>,
     release: Release,
 }
 
@@ -92,13 +107,23 @@ pub async fn run(mut args: Args, flag: &ConfigFlag) -> Ending {
     if args.paths.iter().any(|path| path == Path::new("-")) {
         return Err(InputError::new("a scenario cannot refer to standard input; save it to a file").into());
     }
-    let inputs = if args.paths.is_empty() { input::found_in(Path::new("."))? } else { check::read(&args.paths)? };
+    let inputs = if args.paths.is_empty() { input::found_in(Path::new("."))?.inputs } else { read(&args.paths)? };
     let config = project.config.exists().then(|| Config::load(Some(&project.config), &project.root));
     let config = config.transpose()?.unwrap_or_default();
     let named = args.k8s.as_ref().map(|range| config.versions(Some(range))).transpose()?;
     let mut session = Session::open(config, &Clusters::only(args.backend()))?;
     let ending = scaffold(&mut session, &project, inputs, named, &args).await;
     session.close(ending).await
+}
+
+fn read(paths: &[PathBuf]) -> Result<Vec<Input>, InputError> {
+    let mut inputs = Vec::new();
+    for path in paths {
+        let read = input::read(path)?;
+        check::note_skipped(&read.skipped);
+        inputs.extend(read.inputs);
+    }
+    Ok(inputs)
 }
 
 async fn scaffold(
@@ -109,7 +134,8 @@ async fn scaffold(
     args: &Args,
 ) -> Ending {
     let mut files = Vec::new();
-    if inputs.is_empty() {
+    let is_sample = inputs.is_empty();
+    if is_sample {
         let (path, text) = (project.root.join(init::SAMPLE.0), init::SAMPLE.1);
         inputs.extend(input::file(&Source::new(&path, text))?);
         files.push((path, text.to_owned()));
@@ -118,18 +144,21 @@ async fn scaffold(
         Some(named) => named,
         None => session.unless_interrupted(usual_versions(session, &inputs)).await??,
     };
-    let installs = session.unless_interrupted(installs(session, project, inputs, &versions)).await??;
-    let mut rows = Vec::new();
+    let mut installs = session.unless_interrupted(installs(session, project, inputs, &versions)).await??;
     for install in &installs {
         project.refuse_existing(&install.name)?;
-        rows.extend(install.rows(&versions, installs.len() > 1)?);
+    }
+    if is_sample {
+        // Nothing is written into the project before the check has ended.
+        let copy = session.context.workdir.path().join("sample.yaml");
+        fs::write(&copy, init::SAMPLE.1).context("cannot write a temporary file")?;
+        installs[0].paths = vec![copy];
     }
     let mut outcomes = Vec::new();
     if !args.no_check && !project.config.exists() {
-        outcomes = check::ask(session, &rows, args.backend(), args.jobs.map(usize::from), &Redactor::default()).await;
-    }
-    if session.interrupt.is_cancelled() {
-        return Err(session.interrupted());
+        for question in questions(&installs) {
+            outcomes.extend(args.ask(session, question, &versions).await?);
+        }
     }
     files.push((project.config.clone(), init::matrix(&versions, &outcomes, args.backend)?));
     for install in &installs {
@@ -145,7 +174,7 @@ async fn scaffold(
     Ok(Exit::Fine)
 }
 
-fn advise(installs: &[Install], versions: &[Wanted], outcomes: &[Outcome]) {
+fn advise(installs: &[Install], versions: &[Wanted], outcomes: &[Entry]) {
     if !outcomes.is_empty() {
         say(&sentence(outcomes));
     }
@@ -180,20 +209,21 @@ async fn installs(
         let mut release = Release::default();
         release.add(input, &session.context, versions, false).await?;
         if !release.charts.iter().any(|chart| chart.is_library) {
-            parts.push((part(project.spelling(&path)?, form, &release).await?, release));
+            parts.push((part(project.spelling(&path)?, form, &release).await?, path, release));
         }
     }
-    let several_charts = parts.iter().filter(|(part, _)| part.form == Form::Chart).count() > 1;
+    let several_charts = parts.iter().filter(|(part, ..)| part.form == Form::Chart).count() > 1;
     let mut installs = vec![Install { name: init::INSTALL.into(), ..Install::default() }];
-    for (part, release) in parts {
+    for (part, path, release) in parts {
         if let Some(chart) = release.charts.first().filter(|_| several_charts) {
             let mut name = format!("{}-{}", init::INSTALL, file_name(&chart.name));
             if installs.iter().any(|other| other.name == name) {
                 name = format!("{name}-{}", installs.len());
             }
-            installs.push(Install { name, parts: vec![part], release });
+            installs.push(Install { name, parts: vec![part], paths: vec![path], release });
         } else {
             installs[0].parts.push(part);
+            installs[0].paths.push(path);
             installs[0].release.manifests.extend(release.manifests);
             installs[0].release.charts.extend(release.charts);
         }
@@ -210,12 +240,12 @@ async fn part(path: String, form: Form, release: &Release) -> Result<Part, Error
     let has_webhooks = release.manifests.iter().any(is_webhook);
     let mut part = Part { path, form, manifests: release.manifests.clone(), values: Vec::new(), has_webhooks };
     for chart in &release.charts {
-        let files = chart.files_matching(&format!("ci/*{VALUES_SUFFIX}"))?;
+        let files = chart::files_matching(&chart.path, &format!("ci/*{VALUES_SUFFIX}"))?;
         if files.is_empty() {
             part.has_webhooks = chart.has_webhooks(&[]).await?;
         }
         for file in files {
-            let values = [check::values_flag(&chart.path.join(&file))?];
+            let values = [file_flag("--values", &chart.path.join(&file)).into()];
             part.has_webhooks = part.has_webhooks || chart.has_webhooks(&values).await?;
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             part.values.extend(name.strip_suffix(VALUES_SUFFIX).map(str::to_owned));
@@ -224,23 +254,27 @@ async fn part(path: String, form: Form, release: &Release) -> Result<Part, Error
     Ok(part)
 }
 
-impl Install {
-    /// What `check` is asked for it: a row for each value of its axis.
-    fn rows(&self, versions: &[Wanted], is_named: bool) -> Result<Vec<Row>, InputError> {
-        let mode = if init::needs_server_side(&self.parts) { Mode::Server } else { Mode::Client };
-        let question =
-            Question { release: self.release.clone(), mode, namespace: "default".into(), ..Question::default() };
-        let plain =
-            Row { release: is_named.then(|| self.name.clone()), question, versions: versions.into(), ..Row::default() };
-        let mut rows = Vec::new();
-        for name in self.parts.iter().flat_map(|part| &part.values) {
-            let file = self.release.charts[0].path.join(format!("ci/{name}{VALUES_SUFFIX}"));
-            let mut row = Row { values: Some(name.clone()), ..plain.clone() };
-            row.question.values.push(check::values_flag(&file)?);
-            rows.push(row);
+/// What `check` is asked: one question for the charts that have a scenario each, and one for the rest.
+fn questions(installs: &[Install]) -> Vec<Question> {
+    let (others, charts): (Vec<&Install>, Vec<&Install>) = installs.iter().partition(|it| it.name == init::INSTALL);
+    let mut questions = Vec::new();
+    for (group, each) in [(others, false), (charts, true)] {
+        if group.is_empty() {
+            continue;
         }
-        Ok(if rows.is_empty() { vec![plain] } else { rows })
+        let parts: Vec<Part> = group.iter().flat_map(|install| install.parts.clone()).collect();
+        let has_values = parts.iter().any(|part| !part.values.is_empty());
+        questions.push(Question {
+            paths: group.iter().flat_map(|install| install.paths.clone()).collect(),
+            each,
+            each_values: has_values.then(|| format!("ci/*{VALUES_SUFFIX}")),
+            mode: init::needs_server_side(&parts).then_some(Method::Server),
+            // The scenarios only install.
+            phases: vec![Phase::Install],
+            ..Question::default()
+        });
     }
+    questions
 }
 
 async fn usual_versions(session: &Session, inputs: &[Input]) -> anyhow::Result<Vec<Wanted>> {

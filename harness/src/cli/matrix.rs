@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use kubematrix_core::config::Config;
 use kubematrix_core::diagnostic::InputError;
@@ -15,6 +16,7 @@ use super::execute::Execution;
 use super::select::{Cells, Clusters};
 use super::session::Session;
 use super::{ConfigFlag, Ending, Error};
+use crate::release::Shelf;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,27 +31,34 @@ pub struct Args {
 pub struct Flags {
     #[command(flatten)]
     pub clusters: Clusters,
-    /// How many clusters work at once [default: by cores and free memory]
-    #[arg(long, short, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
     /// The folder for the reports
     #[arg(long, value_name = "DIR", default_value = "reports")]
     out: PathBuf,
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+// What `check` shares with those.
+#[derive(clap::Args, Clone, Default)]
+pub struct RunFlags {
+    /// How many clusters work at once [default: by cores and free memory]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
     /// Run only part I of N, counted from 1
     #[arg(long, value_name = "I/N")]
-    shard: Option<Shard>,
+    pub shard: Option<Shard>,
     /// Allow no unavailable version, flaky cell or passed-over backend
     #[arg(long)]
-    strict: bool,
+    pub strict: bool,
     /// Run a cell that went wrong up to N more times; if it then passes, it is flaky
     #[arg(long, value_name = "N", default_value_t = 0)]
-    retries: u32,
+    pub retries: u32,
     /// Start no more cells after one has gone wrong
     #[arg(long)]
-    fail_fast: bool,
+    pub fail_fast: bool,
     /// Run only what went wrong in the results in --out, and merge into them
     #[arg(long)]
-    only_failed: bool,
+    pub only_failed: bool,
 }
 
 pub async fn run(args: Args, config: &ConfigFlag) -> Ending {
@@ -69,7 +78,7 @@ pub(super) async fn run_in(
     execute(work, args.flags, config, open).await
 }
 
-/// What to run. The last three are those of an [`Execution`].
+/// What to run.
 pub(super) struct Work {
     pub plan: Plan,
     /// Whether the flags choose less than the whole matrix.
@@ -77,46 +86,86 @@ pub(super) struct Work {
     pub overrides: Overrides,
     pub tests: Vec<String>,
     pub suite_words: Option<Vec<String>>,
+    /// For `check`, which prints the results itself and runs no `prepare`: the releases that it has opened.
+    pub shelf: Option<Arc<Shelf>>,
+    /// Nobody will look into the folder of the reports.
+    pub discards_artifacts: bool,
+    /// The results that `--only-failed` keeps.
+    earlier: Option<Results>,
 }
 
 impl Work {
     pub fn new(plan: Plan, overrides: Overrides) -> Self {
-        Self { plan, is_partial: false, overrides, tests: Vec::new(), suite_words: None }
+        Self {
+            plan,
+            is_partial: false,
+            overrides,
+            tests: Vec::new(),
+            suite_words: None,
+            shelf: None,
+            discards_artifacts: false,
+            earlier: None,
+        }
+    }
+
+    /// Leaves the cells that `--shard` and `--only-failed` choose.
+    pub fn narrow(&mut self, flags: &RunFlags, out: &Path) -> Result<(), InputError> {
+        if let Some(shard) = flags.shard {
+            self.plan.keep_shard(shard);
+        }
+        if flags.only_failed {
+            self.earlier = Some(keep_failed(&mut self.plan, flags, out, self.is_partial)?);
+        }
+        Ok(())
     }
 }
 
 pub(super) async fn execute(
-    work: Work,
+    mut work: Work,
     args: Flags,
     config: Config,
     open: impl FnOnce(Config, &Clusters) -> Result<Session, Error>,
 ) -> Ending {
-    let mut plan = work.plan;
-    if let Some(shard) = args.shard {
-        plan.keep_shard(shard);
-    }
-    let earlier = args.only_failed.then(|| keep_failed(&mut plan, &args, work.is_partial)).transpose()?;
+    work.narrow(&args.run, &args.out)?;
     let mut session = open(config, &args.clusters)?;
-    session.sweep().await;
-    let mut execution = Execution::new(&session, args.out, work.overrides, args.jobs.map(usize::from), false);
-    execution.options.retries = args.retries;
-    execution.options.fail_fast = args.fail_fast;
-    execution.shard = args.shard;
-    execution.strict = args.strict;
-    execution.earlier = earlier;
-    execution.tests = work.tests;
-    execution.suite_words = work.suite_words;
-    let ending = match execution.run(&mut session, &plan).await {
+    let ending = match carry_out(&mut session, work, &args.run, args.out).await {
         _ if session.interrupt.is_cancelled() => Err(session.interrupted()),
         results => results.map(|results| results.exit()).map_err(Into::into),
     };
-    execution.close(&session).await;
     session.close(ending).await
 }
 
+/// Runs the cells and writes the reports. After an interrupt the results are those so far.
+pub(super) async fn carry_out(
+    session: &mut Session,
+    work: Work,
+    flags: &RunFlags,
+    out: PathBuf,
+) -> anyhow::Result<Results> {
+    session.sweep().await;
+    let is_check = work.shelf.is_some();
+    let mut execution = Execution::new(session, out, work.overrides, flags.jobs.map(usize::from), false);
+    execution.options.retries = flags.retries;
+    execution.options.fail_fast = flags.fail_fast;
+    execution.options.shelf = work.shelf;
+    execution.options.discards_artifacts = work.discards_artifacts;
+    execution.shard = flags.shard;
+    execution.strict = flags.strict;
+    execution.earlier = work.earlier;
+    execution.tests = work.tests;
+    execution.suite_words = work.suite_words;
+    execution.is_prepared = is_check;
+    let results = match is_check {
+        true => execution.run_quietly(session, &work.plan).await,
+        false => execution.run(session, &work.plan).await,
+    };
+    execution.close(session).await;
+    results
+}
+
 /// Leaves in the plan the cells that have no good result yet, and returns the results that stand.
-fn keep_failed(plan: &mut Plan, args: &Flags, is_partial: bool) -> Result<Results, InputError> {
-    let mut earlier = report::read(&args.out.join("results.json"))
+fn keep_failed(plan: &mut Plan, args: &RunFlags, out: &Path, is_partial: bool) -> Result<Results, InputError> {
+    let mut earlier = report::read(&out.join("results.json"))
         .map_err(|error| error.help("--only-failed needs the results of an earlier run"))?;
     if earlier.plan_id.split('-').nth(1) != plan.id.split('-').nth(1) {
         return Err(InputError::new("--only-failed needs the same --var values as the earlier run"));

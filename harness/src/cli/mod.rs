@@ -31,6 +31,7 @@ use kubematrix_core::results::Exit;
 use kubematrix_core::scenario::schema;
 
 use crate::host::watchdog;
+use crate::tools::helm;
 
 /// Runs declarative scenarios on a real cluster of each Kubernetes version, and reports what differs.
 #[derive(Parser)]
@@ -87,6 +88,8 @@ enum Command {
     Watchdog { workdir: PathBuf },
     #[command(name = crate::tools::LOCATE_HELM, hide = true)]
     LocateHelm,
+    #[command(name = helm::MOVE_ADDRESSES, hide = true)]
+    MoveAddresses { moves: Vec<String> },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -204,6 +207,10 @@ async fn dispatch(command: Command, config: &ConfigFlag) -> Ending {
             Ok(Exit::Fine)
         }
         Command::LocateHelm => Box::pin(fetch::locate_helm()).await,
+        Command::MoveAddresses { moves } => {
+            helm::move_addresses(&moves)?;
+            Ok(Exit::Fine)
+        }
         Command::Watchdog { .. } => Ok(Exit::Fine),
     }
 }

@@ -71,7 +71,11 @@ impl Progress {
                 }
                 self.finished += usize::from(*last);
                 let place = if *last { format!("{}/{}", self.finished, self.total) } else { "trying again".into() };
-                self.line(&format!("{} {} ({:.1}s, {place})", coloured(result.status), title(*cell), result.seconds));
+                let ended = match result.checks.last().filter(|_| !result.subject.is_empty()) {
+                    Some(check) => format!("{:>13} {} {}", check.verdict.name(), result.kubernetes, result.title()),
+                    None => format!("{} {}", coloured(result.status), title(*cell)),
+                };
+                self.line(&format!("{ended} ({:.1}s, {place})", result.seconds));
             }
         }
     }

@@ -118,7 +118,9 @@ pub(super) async fn run_in(
     let scenario = args.tool.scenario(&config, &mut args.flags.clusters)?;
     let overrides = args.variables.overrides();
     let plan = Plan::of_one(&config, scenario, &versions, &overrides)?;
-    let suite_words = Some(args.tool.words());
-    let work = Work { plan, is_partial: args.k8s.is_some(), overrides, tests: args.tests, suite_words };
+    let mut work = Work::new(plan, overrides);
+    work.is_partial = args.k8s.is_some();
+    work.tests = args.tests;
+    work.suite_words = Some(args.tool.words());
     matrix::execute(work, args.flags, config, open).await
 }

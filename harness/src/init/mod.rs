@@ -7,11 +7,12 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use kubematrix_core::backend::Backend;
+use kubematrix_core::release::Verdict;
+use kubematrix_core::release::render::{Entry, sentence};
 use kubematrix_core::version::Wanted;
 use serde_json::json;
 
 pub use self::steps::{Form, Part, VALUES_SUFFIX, needs_server_side};
-use crate::check::{self, Outcome, Verdict};
 
 /// The name of the scenario, or the start of the names if there are several.
 pub const INSTALL: &str = "install";
@@ -37,17 +38,17 @@ pub fn scenario(parts: &[Part]) -> Result<String> {
 }
 
 /// Lists the versions on which every row works. If none is known to, it lists them all.
-pub fn matrix(versions: &[Wanted], outcomes: &[Outcome], backend: Option<Backend>) -> Result<String> {
+pub fn matrix(versions: &[Wanted], outcomes: &[Entry], backend: Option<Backend>) -> Result<String> {
     let first_fault =
         |wanted: &Wanted| outcomes.iter().find(|it| it.kubernetes == *wanted && it.verdict != Verdict::Works);
-    let others: Vec<&Outcome> = versions.iter().filter_map(first_fault).collect();
+    let others: Vec<&Entry> = versions.iter().filter_map(first_fault).collect();
     let working: Vec<Wanted> = versions.iter().filter(|wanted| first_fault(wanted).is_none()).copied().collect();
     let listed = if working.is_empty() { versions } else { &working };
     let listed: Vec<String> = listed.iter().map(|wanted| format!("\"{wanted}\"")).collect();
     let mut text = format!("#:schema ./{MATRIX_SCHEMA}\n\n# Versions, and ranges such as \"1.16..1.22\".\n");
     writeln!(text, "kubernetes = [{}]", listed.join(", "))?;
     for outcome in others.into_iter().filter(|_| !working.is_empty()) {
-        writeln!(text, "# Left out: {}.", check::sentence(std::slice::from_ref(outcome)))?;
+        writeln!(text, "# Left out: {}.", sentence(std::slice::from_ref(outcome)))?;
     }
     // A project that is begun on a Mac has to run on Linux without Docker too.
     let mut backends = backend.map_or(vec![Backend::Process, Backend::SIMULATED], |backend| vec![backend]);

@@ -2,9 +2,8 @@
 
 use indexmap::IndexSet;
 use kubematrix_core::object::{self, list, text};
+use kubematrix_core::release::{LAST_APPLIED_LIMIT, Manifest};
 use serde_json::{Value, json};
-
-use crate::check::{LAST_APPLIED_LIMIT, Manifest};
 
 /// The end of the names of a chart's files in `ci/`, by chart-testing's convention.
 pub const VALUES_SUFFIX: &str = "-values.yaml";

@@ -57,6 +57,8 @@ impl Scenarios<'_> {
             known = placement.script.known_failure.as_ref().map(|known| cell.value(known)).transpose()?;
             known_tests = placement.script.known_tests.iter().map(|it| cell.value(it)).collect::<Result<_, _>>()?;
         }
+        cell.checks.shelf.clone_from(&self.options.shelf);
+        cell.checks.hop = self.plan.cells[index].hop.and_then(|hop| placement.hops.get(&hop).copied());
         cell.suites.ledger = Ledger::new(tests, known_tests);
         let mut steps = Steps {
             cell,
@@ -105,7 +107,9 @@ impl Scenarios<'_> {
         steps.cell.stop_programs().await?;
 
         (result.status, result.artifacts) = (ending.0, kept.then_some(folder));
+        result.checks = std::mem::take(&mut steps.cell.checks.assessments);
         result.reason = match ended {
+            Err(Stopped { halt: Halt::Inconclusive(_), .. }) if !has_failed_finally => Some(Reason::Inconclusive),
             _ if ending.0 != Status::Skipped => None,
             Ok(()) => Some(Reason::NotApplicable),
             Err(_) => Some(Reason::NeedsContainers),
@@ -129,7 +133,8 @@ impl Scenarios<'_> {
     }
 
     async fn keep_artifacts(&self, steps: &Steps<'_>, ending: &Ending, folder: &str) -> bool {
-        if matches!(ending.0, Status::Passed | Status::Skipped) || self.interrupt.is_cancelled() {
+        let is_wanted = !self.options.discards_artifacts && !self.interrupt.is_cancelled();
+        if matches!(ending.0, Status::Passed | Status::Skipped) || !is_wanted {
             return false;
         }
         let written = artifacts::write(&steps.cell, steps.lease, &self.options.out.join(folder)).await;
@@ -211,7 +216,7 @@ async fn judge(steps: &Steps<'_>, ended: &Result<(), Stopped>, known: Option<&Kn
         (Halt::NeedsContainers(why), _) => {
             (Status::Skipped, format!("it needs containers, and the node is simulated: {why}"))
         }
-        (Halt::Broken(_) | Halt::Refused(_), _) => (Status::Error, stopped.message()),
+        (Halt::Broken(_) | Halt::Inconclusive(_) | Halt::Refused(_), _) => (Status::Error, stopped.message()),
         (Halt::Failed(_), None) => (Status::Failed, stopped.message()),
         (Halt::Failed(failure), Some(known)) => match as_declared(&steps.cell, stopped, failure, known).await {
             Ok(evidence) => (Status::KnownFailure, format!("{}\n{}{evidence}", known.reason, stopped.message())),

@@ -27,6 +27,7 @@ use self::events::Event;
 use self::pool::{Demand, Done, Pool, Workload};
 use self::steps::{Scope, Steps};
 use crate::cluster::{Context, Lease, Providers};
+use crate::release::Shelf;
 use crate::resolve::Placement;
 use crate::step::{Cell, Versions};
 use crate::tools::helm;
@@ -42,6 +43,10 @@ pub struct Options {
     pub keep: bool,
     /// A cell then simply passes or fails.
     pub ignore_known_failures: bool,
+    /// Nobody will look into `out`.
+    pub discards_artifacts: bool,
+    /// The releases that the command has opened for its `check` steps.
+    pub shelf: Option<Arc<Shelf>>,
 }
 
 /// A cell that can run.
@@ -80,8 +85,9 @@ pub async fn run(
 ) {
     let demand = |Job { cell, placement: Placement { spec, script, .. }, .. }: &Job| {
         let needs = &script.needs;
-        // An upgrade would hit the neighbours too, `checkApis` would see their requests, and a suite goes anywhere.
-        let wants_it_all = !needs.hops.is_empty() || !needs.consulted.is_empty() || needs.runs_suites;
+        // An upgrade would hit the neighbours too, and `checkApis` would see their requests.
+        let goes_anywhere = needs.runs_suites || needs.checks_releases;
+        let wants_it_all = !needs.hops.is_empty() || !needs.consulted.is_empty() || goes_anywhere;
         let isolation = match plan.cells[*cell].variant.isolation {
             Isolation::Namespace if wants_it_all => Isolation::Cluster,
             asked => asked,
@@ -185,7 +191,8 @@ impl Workload for Scenarios<'_> {
         if let Err(message) = attempted {
             (result.status, result.message) = (Status::Error, message);
         }
-        let spoilt = result.status == Status::Error;
+        let spoilt = result.status == Status::Error && !result.is_inconclusive();
+        let is_upgraded = lease.is_ok_and(|lease| lease.access().version != lease.spec.version);
         result.attempts = 1;
         if let Some(earlier) = earlier {
             result.follow(earlier);
@@ -204,7 +211,7 @@ impl Workload for Scenarios<'_> {
             self.pool.stop.cancel();
         }
         self.pool.events.send(Event::CellFinished { cell: *cell, result: result.into(), last: !again });
-        Done { again, spoilt }
+        Done { again, spoilt: spoilt || is_upgraded }
     }
 }
 

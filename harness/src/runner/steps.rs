@@ -67,6 +67,7 @@ impl Stopped {
     pub fn message(&self) -> String {
         let cause = match &self.halt {
             Halt::Failed(Failure { message, .. }) | Halt::Broken(message) | Halt::NeedsContainers(message) => message,
+            Halt::Inconclusive(message) => message,
             Halt::Refused(outcome) => outcome.refusal.as_deref().unwrap_or_default(),
         };
         match self.names.last() {
@@ -161,7 +162,9 @@ impl Steps<'_> {
                         (Status::Failed, message.clone(), diff.clone(), output.clone());
                 }
                 Halt::NeedsContainers(why) => (result.status, result.message) = (Status::Skipped, why.clone()),
-                Halt::Broken(why) => (result.status, result.message) = (Status::Error, why.clone()),
+                Halt::Broken(why) | Halt::Inconclusive(why) => {
+                    (result.status, result.message) = (Status::Error, why.clone())
+                }
                 Halt::Refused(outcome) => {
                     (result.status, result.message) = (Status::Error, outcome.refusal.clone().unwrap_or_default())
                 }
@@ -175,6 +178,7 @@ impl Steps<'_> {
         }
         self.tidy(&mut result);
         self.emit(|_| Event::StepFinished(result.clone()));
+        self.results.extend(self.cell.checks.take_steps(ended.is_ok()));
         self.results.push(result);
         ended.map_err(|halt| Stopped { names, location, halt })
     }

@@ -20,16 +20,16 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Programs;
 use super::logs::Mark;
 use super::suite::Suites;
+use super::{Checks, Programs};
 use crate::api::{Api, ApiError, Discovery};
 use crate::cluster::audit::{Cursor, Request};
 use crate::cluster::webhooks::{self, Service};
 use crate::cluster::{Claim, Context, Lease};
 use crate::host::Finished;
 use crate::store::Binaries;
-use crate::tools::{Shell, helm};
+use crate::tools::Shell;
 
 pub struct Cell<'a> {
     pub vars: Vars,
@@ -38,6 +38,7 @@ pub struct Cell<'a> {
     pub shell: Shell<'a>,
     pub programs: Programs,
     pub suites: Suites,
+    pub checks: Checks,
     pub secrets: Arc<Redactor>,
     /// The `start` steps with `forbidden: fail`, each with its ServiceAccount.
     pub(super) never_denied: Vec<(String, String)>,
@@ -46,8 +47,8 @@ pub struct Cell<'a> {
     marks: HashMap<String, Mark>,
     /// What the running step has announced.
     claims: Mutex<Vec<Claim>>,
-    context: &'a Context,
-    lease: &'a Lease,
+    pub(super) context: &'a Context,
+    pub(super) lease: &'a Lease,
     variant: &'a Variant,
     others: Versions,
     /// Where the requests that no `checkApis` has judged begin.
@@ -92,6 +93,7 @@ impl<'a> Cell<'a> {
             shell,
             programs: Programs::default(),
             suites: Suites::default(),
+            checks: Checks::default(),
             secrets,
             never_denied: Vec::new(),
             warnings: Mutex::default(),
@@ -198,10 +200,6 @@ impl<'a> Cell<'a> {
     /// The API server's URL.
     pub(super) fn server(&self) -> String {
         object::text(&self.lease.access().kubeconfig["clusters"][0]["cluster"]["server"]).into()
-    }
-
-    pub(super) async fn helm(&self) -> Result<PathBuf> {
-        helm::program(&self.context.store).await
     }
 
     /// Announces an object that is about to be written.

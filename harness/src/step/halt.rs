@@ -16,10 +16,19 @@ pub enum Halt {
     Failed(Failure),
     /// The harness or the cluster broke.
     Broken(String),
+    /// A `check` lacked something that it needed for a verdict. Nothing broke.
+    Inconclusive(String),
     /// It turns out to need Pods that really run.
     NeedsContainers(String),
     /// An outcome after all, passed up with `?`.
     Refused(Box<Outcome>),
+}
+
+impl Halt {
+    /// For an error that may be a mistake in the user's files.
+    pub fn of_input(error: anyhow::Error) -> Self {
+        error.downcast::<InputError>().map_or_else(Self::from, Self::from)
+    }
 }
 
 impl From<Failure> for Halt {

@@ -3,6 +3,7 @@
 mod apply;
 mod assert;
 mod cell;
+mod check;
 mod check_apis;
 mod command;
 mod delete;
@@ -26,6 +27,7 @@ mod steady;
 mod suite;
 mod target;
 mod upgrade;
+mod values;
 mod wait;
 
 use std::time::Duration;
@@ -38,6 +40,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use self::cell::{Cell, Versions};
+pub use self::check::Checks;
 pub use self::halt::Halt;
 use self::halt::{add_reply, failure_of, outcome_of};
 pub use self::logs::read as read_log;
@@ -47,7 +50,7 @@ use crate::poll::Poll;
 
 /// An upgrade is the harness's work, so `stepTimeout` does not shorten it.
 const UPGRADE_LIMIT: Duration = Duration::from_secs(15 * 60);
-/// A suite is many tests, so `stepTimeout` does not shorten it.
+/// A suite is many tests and a check many phases, so `stepTimeout` shortens neither.
 const SUITE_LIMIT: Duration = Duration::from_secs(60 * 60);
 /// With a real node, the first `serve` restarts the API server.
 const ROUTING_ALLOWANCE: Duration = Duration::from_secs(120);
@@ -95,6 +98,7 @@ pub async fn perform(cell: &mut Cell<'_>, call: &Call<'_>, action: &Action) -> R
         Action::UpgradeCluster(options) => upgrade::run(cell, call, options).boxed(),
         Action::CheckApis(options) => check_apis::run(cell, options).boxed(),
         Action::Suite(options) => suite::run(cell, call, options).boxed(),
+        Action::Check(options) => check::run(cell, call, options).boxed(),
         Action::Include(_) => return Err(Halt::Broken("`include` is not a verb of its own".into())),
     };
     let mut outcome = match verb.await {
@@ -131,7 +135,7 @@ pub fn preconditions(cell: &Cell<'_>, action: &Action) -> Preconditions {
     match action {
         Action::Apply(apply) => Preconditions { validating_kubectl: apply::validating_kubectl(cell, apply), ..usual },
         Action::Run(_) | Action::Helm(_) => Preconditions { validating_kubectl: Some(cell.version().minor), ..usual },
-        Action::Suite(_) => {
+        Action::Suite(_) | Action::Check(_) => {
             Preconditions { limit: usual.limit.max(SUITE_LIMIT), validating_kubectl: Some(cell.version().minor) }
         }
         Action::UpgradeCluster(_) => Preconditions { limit: usual.limit.max(UPGRADE_LIMIT), ..usual },

@@ -56,6 +56,7 @@ pub struct Needs {
     pub prefers_containers: bool,
     pub starts_programs: bool,
     pub runs_suites: bool,
+    pub checks_releases: bool,
     /// Whether a suite boots a control plane of its own from the version's programs.
     pub own_control_plane: bool,
     /// Ports of this host that its programs insist on.

@@ -26,6 +26,10 @@ impl<'v> Planning<'_, 'v> {
         &self.compiler.variant.scenario.files
     }
 
+    pub(crate) fn is_of_flags(&self) -> bool {
+        self.compiler.variant.scenario.is_of_flags()
+    }
+
     pub fn vars(&self) -> &Vars {
         &self.compiler.vars
     }

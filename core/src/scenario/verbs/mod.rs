@@ -2,6 +2,7 @@
 
 mod apply;
 mod assert;
+mod check;
 mod check_apis;
 mod delete;
 mod exec;
@@ -27,11 +28,12 @@ use crate::diagnostic::InputError;
 use crate::yaml::{self, Node};
 
 pub use self::assert::Assert;
+pub use self::check::{Check, Method};
 pub use self::check_apis::CheckApis;
 
 pub use self::delete::Delete;
 pub use self::exec::Exec;
-pub use self::helm::Helm;
+pub use self::helm::{Helm, Revision};
 pub use self::http::{Http, Scheme};
 pub use self::include::Include;
 pub use self::logs::Logs;
@@ -108,7 +110,7 @@ macro_rules! verbs {
 
 verbs! {
     Apply, Assert, Helm, Wait, Scale, Patch, Delete, Run, Include, Start, Stop, Logs, Exec, Http, UpgradeCluster,
-    CheckApis, Suite,
+    CheckApis, Suite, Check,
 }
 
 impl Verb {

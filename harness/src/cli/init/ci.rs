@@ -1,24 +1,22 @@
 //! `init --ci`: chooses the command that CI will run, and writes the file that runs it.
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
 
 use anyhow::Context as _;
 use kubematrix_core::diagnostic::{InputError, shown};
 use kubematrix_core::discover;
-use kubematrix_core::object::{list, text};
+use kubematrix_core::release::Verdict;
+use kubematrix_core::release::input::{self, Input};
+use kubematrix_core::release::render::{Entry, sentence};
 use kubematrix_core::results::Exit;
 use kubematrix_core::text::shell_line;
-use serde_json::Value;
-use tokio::process::Command;
+use kubematrix_core::version::Wanted;
 
-use super::{Args, usual_versions, write_new};
-use crate::check::input::{self, Input};
+use super::{Args, read, usual_versions, write_new};
+use crate::cli::check::Question;
 use crate::cli::select::Clusters;
 use crate::cli::session::Session;
-use crate::cli::{ConfigFlag, Ending, Error, check, say};
-use crate::host::Child;
+use crate::cli::{ConfigFlag, Ending, Error, say};
 use crate::init::VALUES_SUFFIX;
 use crate::init::ci::{Action, Job, PLACEHOLDER, System};
 
@@ -35,9 +33,9 @@ pub async fn run(system: System, args: &Args, flag: &ConfigFlag) -> Ending {
     if file.symlink_metadata().is_ok() {
         return Err(InputError::new(format!("{} already exists, and init never overwrites", shown(&file))).into());
     }
-    let session = Session::open(flag.load()?, &Clusters::default())?;
+    let mut session = Session::open(flag.load()?, &Clusters::only(args.backend()))?;
     let ending = async {
-        let job = job(&session, &place, args, flag).await?;
+        let job = job(&mut session, &place, args, flag).await?;
         write_new(&file, &system.text(&job)?).with_context(|| format!("cannot write {}", shown(&file)))?;
         say(&format!("wrote {}", shown(&file)));
         say(&format!("It runs: kubematrix {}", shell_line(&job.arguments)));
@@ -57,8 +55,8 @@ pub async fn run(system: System, args: &Args, flag: &ConfigFlag) -> Ending {
 }
 
 /// `suite` for a command, `matrix` for a project that has scenarios and names no path, and otherwise `check`.
-async fn job(session: &Session, place: &Place, args: &Args, flag: &ConfigFlag) -> Result<Job, Error> {
-    let config = &session.context.config;
+async fn job(session: &mut Session, place: &Place, args: &Args, flag: &ConfigFlag) -> Result<Job, Error> {
+    let config = &session.context.config.clone();
     let mut job = Job {
         arguments: Vec::new(),
         folder: one_line(place.here.strip_prefix(&place.root).unwrap_or(Path::new("")))?,
@@ -66,6 +64,7 @@ async fn job(session: &Session, place: &Place, args: &Args, flag: &ConfigFlag) -
         remark: None,
     };
     let mut inputs = Vec::new();
+    let mut question = Question::default();
     let mut operands = Vec::new();
     if !args.command.is_empty() {
         job.arguments.push("suite".into());
@@ -85,8 +84,12 @@ async fn job(session: &Session, place: &Place, args: &Args, flag: &ConfigFlag) -
         for path in &paths {
             job.arguments.push(place.spelling(path)?);
         }
-        inputs = if args.paths.is_empty() { found_here()? } else { check::read(&paths)? };
-        job.arguments.extend(chart_flags(&inputs));
+        inputs = if args.paths.is_empty() { found_here()? } else { read(&paths)? };
+        question = question_for(paths, &inputs);
+        job.arguments.extend(question.each.then(|| "--each".into()));
+        if let Some(glob) = &question.each_values {
+            job.arguments.extend(["--each-values".into(), glob.clone()]);
+        }
     }
     if let Some(file) = &flag.0 {
         job.arguments.extend(["--config".into(), place.spelling(file)?]);
@@ -96,23 +99,23 @@ async fn job(session: &Session, place: &Place, args: &Args, flag: &ConfigFlag) -
     }
     // Versions that matrix.toml names stay there, so that they are kept in one place.
     if args.k8s.is_some() || config.listed_versions()?.is_none() {
-        let versions = match &args.k8s {
+        let mut versions = match &args.k8s {
             Some(range) => config.versions(Some(range))?,
             None => session.unless_interrupted(usual_versions(session, &inputs)).await??,
         };
-        let mut versions: Vec<String> = versions.iter().map(ToString::to_string).collect();
         if !inputs.is_empty() && !args.no_check {
-            let report = try_out(session, &job.arguments, &versions, args).await?;
-            job.remark = keep_working(&mut versions, &report);
+            let entries = args.ask(session, question, &versions).await?;
+            say(&sentence(&entries));
+            job.remark = keep_working(&mut versions, &entries);
         }
-        job.arguments.extend(["--k8s".into(), versions.join(",")]);
+        job.arguments.extend(["--k8s".into(), listed(&versions, ",")]);
     }
     job.arguments.extend(operands);
     Ok(job)
 }
 
 fn found_here() -> Result<Vec<Input>, InputError> {
-    let inputs = input::found_in(Path::new("."))?;
+    let inputs = input::found_in(Path::new("."))?.inputs;
     if inputs.is_empty() {
         let error = InputError::new("there is no scenario, chart or manifest here for CI to run");
         return Err(error.help("name a PATH, put a test suite's command after `--`, or run `kubematrix init` first"));
@@ -121,56 +124,29 @@ fn found_here() -> Result<Vec<Input>, InputError> {
 }
 
 /// Several charts are a release each, and a chart's files in `ci/` are a row each.
-fn chart_flags(inputs: &[Input]) -> Vec<String> {
+fn question_for(paths: Vec<PathBuf>, inputs: &[Input]) -> Question {
     let charts = inputs.iter().filter_map(|input| if let Input::Chart(path) = input { Some(path) } else { None });
     let charts: Vec<&PathBuf> = charts.collect();
     let each = charts.len() > 1 && charts.len() == inputs.len();
     let files = charts.iter().flat_map(|chart| chart.join("ci").read_dir()).flatten().flatten();
     let has_values = files.into_iter().any(|file| file.file_name().to_string_lossy().ends_with(VALUES_SUFFIX));
-    let mut flags = Vec::new();
-    if each {
-        flags.push("--each".into());
-    }
-    if has_values && (each || charts.len() == 1) {
-        flags.extend(["--each-values".into(), format!("ci/*{VALUES_SUFFIX}")]);
-    }
-    flags
-}
-
-/// Runs the very `check` that CI will, and returns its JSON.
-async fn try_out(session: &Session, arguments: &[String], versions: &[String], args: &Args) -> Result<Value, Error> {
-    let path = session.context.workdir.path().join("check.json");
-    let mut command = Command::new(std::env::current_exe().context("cannot find this program")?);
-    command.args(arguments).args(["--format", "json", "--k8s", &versions.join(",")]);
-    command.args(args.jobs.map(|jobs| format!("--jobs={jobs}")));
-    // It is not in the terminal's foreground, where its progress bars belong.
-    command.env("TERM", "dumb").stdin(Stdio::null());
-    command.stdout(std::fs::File::create(&path).context("cannot make a temporary file")?);
-    let mut check = Child::spawn(&mut command)?;
-    let ended = session.unless_interrupted(check.wait()).await;
-    // Killed, it would take its watchdog along and leave its clusters.
-    check.stop(Duration::from_secs(60)).await;
-    let status = ended?.context("cannot wait for check")?;
-    if status.code() == Some(Exit::BadInput as i32) {
-        return Err(InputError::new("check refuses the input, so nothing was written").into());
-    }
-    let printed = std::fs::read(&path).context("cannot read a temporary file")?;
-    let report: Value =
-        serde_json::from_slice(&printed).context("check gave no answer; --no-check does without one")?;
-    say(text(&report["summary"]));
-    Ok(report)
+    let each_values = (has_values && (each || charts.len() == 1)).then(|| format!("ci/*{VALUES_SUFFIX}"));
+    Question { paths, each, each_values, ..Question::default() }
 }
 
 /// Leaves the versions on which every row works, or all if there are none. Returns what to say of that.
-fn keep_working(versions: &mut Vec<String>, report: &Value) -> Option<String> {
-    let outcomes = list(&report["versions"]);
-    let works = |version: &String| outcomes.iter().all(|it| it["kubernetes"] != **version || it["verdict"] == "works");
-    let (working, others): (Vec<String>, Vec<String>) = versions.iter().cloned().partition(works);
+fn keep_working(versions: &mut Vec<Wanted>, entries: &[Entry]) -> Option<String> {
+    let works = |version: &Wanted| entries.iter().all(|it| it.kubernetes != *version || it.verdict == Verdict::Works);
+    let (working, others): (Vec<Wanted>, Vec<Wanted>) = versions.iter().copied().partition(works);
     if working.is_empty() {
         return Some("It was not found to work on any of these versions. `kubematrix check` says why.".into());
     }
     *versions = working;
-    (!others.is_empty()).then(|| format!("Left out, since it was not found to work there: {}.", others.join(", ")))
+    (!others.is_empty()).then(|| format!("Left out, since it was not found to work there: {}.", listed(&others, ", ")))
+}
+
+fn listed(versions: &[Wanted], separator: &str) -> String {
+    versions.iter().map(Wanted::to_string).collect::<Vec<_>>().join(separator)
 }
 
 impl Place {

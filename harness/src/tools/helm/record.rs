@@ -10,6 +10,8 @@ use kubematrix_core::object::text;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::api::{Api, ApiError, segment, with_query};
+
 #[derive(Deserialize)]
 pub struct Record {
     pub name: String,
@@ -47,6 +49,15 @@ impl Record {
         let unpacked = flate2::read::GzDecoder::new(packed).take(MANIFEST_LIMIT).read_to_end(&mut json);
         // The cause may quote the content, which holds the release's values.
         unpacked.ok().and_then(|_| serde_json::from_slice(&json).ok()).context("it is not a Helm 3 release")
+    }
+
+    /// The Secrets that hold a release's records, oldest first.
+    pub async fn secrets_of(api: &Api, namespace: &str, release: &str) -> Result<Vec<Value>, ApiError> {
+        let secrets = format!("/api/v1/namespaces/{}/secrets", segment(namespace));
+        let selector = format!("owner=helm,name={release}");
+        let mut records = api.list(&with_query(&secrets, &[("labelSelector", &selector)])).await?;
+        records.sort_by_key(Self::revision_of);
+        Ok(records)
     }
 
     /// The revision that the Secret or ConfigMap of a record is labelled with.

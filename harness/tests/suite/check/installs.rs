@@ -111,7 +111,11 @@ fn each_release_gets_the_answer_of_plain_helm_and_kubectl_on_one_cluster() {
     let names = EXPECTED.map(|(name, ..)| name);
     let project = repository(&names);
     let paths = names.map(|name| format!("releases/{name}")).join(" ");
-    let ran = run(&project, &format!("check --each {paths} --from git:HEAD --k8s 1.25 --format json --out reports"), 1);
+    let ran = run(
+        &project,
+        &format!("check --each {paths} --from git:HEAD --k8s 1.25 --jobs 1 --format json --out reports"),
+        1,
+    );
     assert_eq!(ran.boots(), 1);
     for output in [&ran.stdout, &ran.stderr, &read(&project, "reports/results.json")] {
         assert!(!output.contains("CANARY"), "{output}");

@@ -32,7 +32,8 @@ fn the_changed_charts_get_a_row_for_each_values_file_and_the_reports_of_matrix()
     assert!(ran.stdout.ends_with(expected) && ran.stdout.contains("deletes ConfigMap/before"), "{}", ran.stdout);
     assert_eq!((ran.boots(), ran.cells().len()), (1, 3));
     ran.has("charts/user", "passed", "").has("charts/web", "failed", "rejected: Service/web spec.sessionAffinity");
-    let repro = "kubematrix check charts/web --backend=process --values=charts/web/ci/bad-values.yaml --k8s=1.22.4";
+    let repro = "kubematrix check charts/web --values=charts/web/ci/bad-values.yaml --k8s 1.22.4 --backend process \
+                 --out reports/repro";
     assert_eq!(ran.cell("charts/web")["repro"], repro);
     assert!(read(&project, "reports/index.html").contains("bad-values.yaml"));
     run(&project, "report reports --out again --history history", 1);
@@ -82,7 +83,7 @@ fn what_is_wrong_without_a_cluster_exits_2_before_a_boot() {
 
 #[test]
 fn a_quota_holds_in_a_row_that_follows_one_with_a_crd() {
-    let crd = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: urns.a.example.com}, \
+    let crd = "---\n{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: urns.a.example.com}, \
                spec: {group: a.example.com, scope: Cluster, names: {plural: urns, kind: Urn}, \
                versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}";
     let under_quota = |pod: &str| {

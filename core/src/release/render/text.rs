@@ -1,0 +1,59 @@
+//! What `check` prints for a person.
+
+use std::fmt::{self, Write};
+
+use console::Style;
+
+use super::{Entry, across_versions, caveats, sentence};
+use crate::release::Verdict;
+use crate::report::text::{clean, one_line};
+use crate::results::NodeKind;
+use crate::version::Wanted;
+
+pub fn write(entries: &[Entry], colour: bool) -> Result<String, fmt::Error> {
+    let mut out = String::new();
+    for (finding, versions) in across_versions(entries) {
+        let heading = format!("{} on {versions}", finding.label());
+        let heading = style(finding.verdict().max(Verdict::Unknown), colour).apply_to(heading);
+        writeln!(out, "{}: {heading}: {}", one_line(&finding.place()), one_line(&finding.subject()))?;
+        writeln!(out, "    {}", indented(&finding.message))?;
+    }
+    if !out.is_empty() {
+        out.push('\n');
+    }
+    for row in entries.chunk_by(|a, b| a.row() == b.row()) {
+        let name = row[0].row();
+        if !name.is_empty() {
+            writeln!(out, "{}", one_line(&name))?;
+        }
+        for entry in row {
+            let version = entry.version.map_or(entry.kubernetes, Wanted::from);
+            let verdict = style(entry.verdict, colour).apply_to(format!("{:8}", entry.verdict.name()));
+            writeln!(out, "{version:8} {verdict}  {}", indented(&entry.tally()))?;
+            for remark in entry.remarks() {
+                writeln!(out, "    note: {}", indented(&remark))?;
+            }
+        }
+    }
+    for caveat in caveats(entries) {
+        writeln!(out, "caveat: {}", one_line(caveat))?;
+    }
+    if entries.iter().any(|entry| entry.node == Some(NodeKind::Simulated)) {
+        out += "The API servers were real; the node was simulated, so no image ran.\n";
+    }
+    Ok(format!("{out}\n{}\n", sentence(entries)))
+}
+
+fn style(verdict: Verdict, colour: bool) -> Style {
+    let style = Style::new().force_styling(colour);
+    match verdict {
+        Verdict::Works => style.green(),
+        Verdict::Unknown => style.dim(),
+        Verdict::Degraded => style.yellow(),
+        Verdict::Fails => style.red(),
+    }
+}
+
+fn indented(text: &str) -> String {
+    clean(text).replace('\n', "\n    ")
+}

@@ -1,0 +1,111 @@
+//! One run of Helm, and the history that it starts from.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use kubematrix_core::object;
+use kubematrix_core::release::{Manifest, workload};
+use serde_json::{Value, json};
+
+use super::{Attempt, Deployer, hooks};
+use crate::api::{ApiError, segment};
+use crate::release::chart::RELEASE;
+use crate::step::check::install::Installer;
+use crate::tools::helm::{Deed, Helm, Order, Record, Trouble};
+
+/// How often Helm is run while the server has no time for it, and how long the server gets to recover.
+const OVERLOADED_TRIES: u32 = 3;
+const RECOVERY: Duration = Duration::from_secs(5);
+
+/// How a run of Helm ended.
+pub enum HelmEnd {
+    Done,
+    /// With Helm's error.
+    Refused(String),
+    /// Helm was stopped, since it would have waited for this hook's Job or Pod until it timed out.
+    Stuck(Value),
+}
+
+impl Deployer<'_> {
+    /// What is the cluster's fault, and not the chart's, is an error.
+    pub async fn run(
+        &self,
+        installer: &Installer<'_>,
+        helm: &Helm,
+        deed: Deed<'_>,
+        flags: &[OsString],
+    ) -> Result<HelmEnd> {
+        let mut order = Order { deed, release: RELEASE, namespace: self.namespace, flags: flags.into() };
+        if matches!(deed, Deed::Install(_)) {
+            // `--replace` changes nothing but a second try.
+            order.flags.extend(["--create-namespace".into(), "--replace".into()]);
+        }
+        if matches!(deed, Deed::Install(_) | Deed::Upgrade(_)) {
+            order.flags.extend(helm.moving(self.shell, &installer.addresses.moved)?);
+        }
+        let mut tries = 0;
+        loop {
+            let mut command = helm.command(self.shell, &order)?;
+            let reply = tokio::select! {
+                reply = helm.finish(&mut command) => reply?,
+                stuck = hooks::attend(&installer.writer, self.simulates_hooks()) => return Ok(HelmEnd::Stuck(stuck?)),
+            };
+            let Some(said) = reply.refusal else { return Ok(HelmEnd::Done) };
+            tries += 1;
+            match Trouble::in_refusal(&said) {
+                Some(Trouble::Overloaded) if tries < OVERLOADED_TRIES => tokio::time::sleep(RECOVERY).await,
+                Some(Trouble::GaveUp) if !self.simulates_hooks() => return Ok(HelmEnd::Refused(said)),
+                Some(_) => bail!("helm {} could not finish: {said}", deed.name()),
+                None => return Ok(HelmEnd::Refused(said)),
+            }
+        }
+    }
+
+    /// Removes what a failed install has left, so that it is not held against the next chart.
+    pub async fn clear_away(&self, failed: &Attempt) -> Result<()> {
+        let api = self.lease.api();
+        let is_left = |manifest: &&Manifest| !manifest.is_in_crds() && !object::name(&manifest.body).is_empty();
+        for body in failed.written().into_iter().filter(is_left).map(|manifest| &manifest.body) {
+            // These take long to go, and Helm adopts them.
+            let is_slow =
+                matches!(object::kind(body), "Namespace" | "CustomResourceDefinition" | "PersistentVolumeClaim");
+            let resource = api.resource(object::api_version(body), object::kind(body)).await;
+            if let Some(resource) = resource.ok().filter(|_| !is_slow) {
+                let namespace = workload::namespace_of(body, self.namespace);
+                match api.delete(&resource.path(namespace, object::name(body)), json!({"gracePeriodSeconds": 0})).await
+                {
+                    Ok(_) | Err(ApiError::Refused { .. }) => {}
+                    Err(error) => return Err(error.into()),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn secrets(&self) -> String {
+        format!("/api/v1/namespaces/{}/secrets", segment(self.namespace))
+    }
+
+    /// Oldest first.
+    pub async fn records(&self) -> Result<Vec<Value>> {
+        Ok(Record::secrets_of(&self.lease.api(), self.namespace, RELEASE).await?)
+    }
+
+    /// Every chart has the same release name, so Helm is shown only the history of the one at hand.
+    pub async fn restore_history(&self, history: &[Value]) -> Result<()> {
+        let api = self.lease.api();
+        let present = self.records().await?;
+        if present == history {
+            return Ok(());
+        }
+        for record in present {
+            api.delete(&format!("{}/{}", self.secrets(), object::name(&record)), json!({})).await?;
+        }
+        for mut record in history.iter().cloned() {
+            record["metadata"] = json!({"name": object::name(&record), "labels": record["metadata"]["labels"]});
+            api.create(&self.secrets(), &record).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,3 @@
+//! The phases of a release's life.
+
+mod install;

@@ -1,0 +1,94 @@
+//! What Helm says, and what that means.
+
+use std::sync::LazyLock;
+
+use indexmap::IndexSet;
+use regex::Regex;
+
+use crate::host::Finished;
+
+/// How a server, or its etcd, says that it had no time for a request.
+const OVERLOADED: [&str; 7] = [
+    "etcdserver: request timed out",
+    "etcdserver: too many requests",
+    "request did not complete within",
+    "unable to return a response in the time allotted",
+    "the server has received too many requests",
+    "resource quota evaluation timed out",
+    "http2: client connection lost",
+];
+
+pub struct HelmReply {
+    /// Standard output.
+    pub printed: String,
+    /// Standard error.
+    pub log: String,
+    /// Its error, if it failed.
+    pub refusal: Option<String>,
+}
+
+/// A failure of Helm that need not be the chart's fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    Overloaded,
+    Unreachable,
+    /// It waited until its time was up.
+    GaveUp,
+}
+
+impl HelmReply {
+    pub(super) fn of(finished: &Finished) -> Self {
+        let log = finished.stderr.text();
+        let refusal = (!finished.succeeded()).then(|| error_in(&log).to_owned());
+        Self { printed: finished.stdout.text(), log, refusal }
+    }
+
+    /// What it printed, or else the error that `fail` makes of its refusal.
+    pub fn printed_or<E>(self, fail: impl FnOnce(String) -> E) -> Result<String, E> {
+        match self.refusal {
+            Some(why) => Err(fail(why)),
+            None => Ok(self.printed),
+        }
+    }
+}
+
+impl Trouble {
+    pub fn in_refusal(refusal: &str) -> Option<Self> {
+        if OVERLOADED.iter().any(|words| refusal.contains(words)) {
+            Some(Self::Overloaded)
+        } else if refusal.contains("cluster unreachable") {
+            Some(Self::Unreachable)
+        } else if refusal.contains("timed out waiting") || refusal.contains("context deadline exceeded") {
+            Some(Self::GaveUp)
+        } else {
+            None
+        }
+    }
+}
+
+fn error_in(log: &str) -> &str {
+    let error = log.split_once("Error: ").map_or(log, |(_, error)| error);
+    let error = error.split_once("\n\nUse --debug").map_or(error, |(error, _)| error);
+    error.trim()
+}
+
+/// The values of `helm.sh/hook` for which Helm has left an object out. It says so only in its log.
+pub fn unknown_hooks(log: &str) -> IndexSet<String> {
+    static SKIPPED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?m)skipping unknown hook(?:: |s"? hookTypes=)"?([^"\n]*)"?$"#).expect("it is a valid pattern")
+    });
+    SKIPPED.captures_iter(log).map(|found| found[1].to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_helms_name_the_hooks_that_they_skip() {
+        let log = "manifest_sorter.go:192: info: skipping unknown hook: \"pre-instal\"\n\
+                   level=INFO msg=\"skipping unknown hooks\" hookTypes=crd-install\n\
+                   level=INFO msg=\"skipping unknown hooks\" hookTypes=\"test, post-upgrad\"\n";
+        assert_eq!(Vec::from_iter(unknown_hooks(log)), ["pre-instal", "crd-install", "test, post-upgrad"]);
+    }
+}
