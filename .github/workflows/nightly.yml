@@ -22,11 +22,16 @@ on:
         description: Whether to publish the report on GitHub Pages.
         type: boolean
         default: true
+      publish-artifacts:
+        description: Whether the published report includes the cells' full logs and objects.
+        type: boolean
+        default: false
 
 # The project has a folder of its own. Helm would load our files with a chart at its root, and cargo would build them
 # with its toolchain.
 env:
   NIGHTLY_BACKENDS: ${{ inputs.backends }}
+  NIGHTLY_ARTIFACTS: ${{ inputs.publish-artifacts }}
   SCRIPTS: ${{ github.workspace }}/.kubematrix-action/ci
 
 jobs:

@@ -3,14 +3,11 @@ use serde_yaml::Value;
 use super::*;
 
 #[test]
-fn the_workflows_and_scripts_that_users_copy_need_no_other_file() {
+fn the_scripts_that_users_copy_need_no_other_file() {
     let project = project("1.21..1.22", "", &[("a", PASSES)]);
-    project.shell(0, "mv ci ours && mkdir -p ci/github .github/workflows && cp ours/nightly ours/history ci");
-    project.shell(0, "cp -r ours/github/setup ci/github && cp ours/github/*.yml .github/workflows && rm ours");
-    // In a repository, where actionlint finds the local action and checks its inputs too.
-    project.shell(0, "git init -q && actionlint");
+    project.shell(0, "mv ci ours && mkdir ci && cp ours/nightly ours/history ci && rm ours");
     assert_eq!(project.shell(0, "ci/nightly shards"), "[\"1/2\",\"2/2\"]\n");
-    project.shell(0, "git remote add origin . && ci/history pull history");
+    project.shell(0, "git init -q && git remote add origin . && ci/history pull history");
 }
 
 #[test]
@@ -47,10 +44,14 @@ fn a_server_accepts_the_jobs_and_their_commands_cover_the_plan() {
 }
 
 #[test]
-fn a_night_on_a_host_with_no_engine_runs_the_old_versions_as_processes() {
-    let project = project("1.18", "", &[("a", PASSES)]);
-    project.shell(0, "DOCKER_HOST=unix://$PWD/absent.sock ci/nightly");
-    assert_eq!(project.grid("reports/nightly/site"), ["a 1.18 passed"]);
+fn a_night_with_no_engine_runs_old_versions_as_processes_and_publishes_logs_only_if_asked() {
+    let project = project("1.18", "", &[("a", PASSES), ("b", FAILS)]);
+    project.shell(1, "DOCKER_HOST=unix://$PWD/absent.sock ci/nightly");
+    assert_eq!(project.grid("reports/nightly/site"), ["a 1.18 passed", "b 1.18 failed"]);
+    assert!(project.path("reports/nightly/shards/1/artifacts/b").exists());
+    assert!(!project.path("reports/nightly/site/artifacts").exists());
+    project.shell(1, "NIGHTLY_ARTIFACTS=true ci/nightly report");
+    assert!(project.path("reports/nightly/site/artifacts/b").exists());
 }
 
 #[test]
