@@ -1,7 +1,8 @@
-//! The release's archive, the action, and the files that `init --ci` writes.
+//! The release's archive, the action, the files that `init --ci` writes, and the shipped scenarios' conditions.
 
 mod action;
 mod init;
+mod patches;
 mod runner;
 
 use std::fs;
