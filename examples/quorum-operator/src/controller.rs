@@ -1,4 +1,4 @@
-//! Keeps a StatefulSet in line with each Store.
+//! Keeps a StatefulSet and a Service in line with each Store.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -24,6 +24,7 @@ use serde_json::json;
 
 use crate::{
     member,
+    service::{self, Compare},
     store::{Store, StoreStatus},
     voting::{self, Exclude},
     workload::{self, LABEL},
@@ -32,10 +33,13 @@ use crate::{
 /// Holds a deleted Store until its claims are deleted, which a StatefulSet would leave behind.
 const FINALIZER: &str = "quorum.example.com/claims";
 const RETRY: Duration = Duration::from_secs(1);
+/// Services are not watched, so one that was written is looked at again after this long.
+const RECHECK: Duration = Duration::from_millis(250);
 
 pub struct Operator {
     pub client: Client,
     pub exclude: Exclude,
+    pub compare: Compare,
     /// Where to call the store, instead of at the Pod of its first member.
     pub store_address: Option<SocketAddr>,
 }
@@ -43,9 +47,8 @@ pub struct Operator {
 impl Operator {
     /// Reconciles until SIGTERM or Ctrl-C, and outlasts an API server that is away.
     pub async fn run(self) {
-        let reconcile = |store: Arc<Store>, operator: Arc<Self>| async move {
-            operator.reconcile(&store).await.map(|()| Action::await_change()).map_err(Failure)
-        };
+        let reconcile =
+            |store: Arc<Store>, operator: Arc<Self>| async move { operator.reconcile(&store).await.map_err(Failure) };
         // `Controller::owns` would watch only the metadata, which servers below 1.15 refuse.
         let owner = |set: StatefulSet| Some(ObjectRef::new(set.labels().get(LABEL)?).within(&set.namespace()?));
         Controller::new(Api::all(self.client.clone()), watcher::Config::default())
@@ -63,26 +66,29 @@ impl Operator {
             .await;
     }
 
-    async fn reconcile(&self, store: &Store) -> Result<()> {
+    async fn reconcile(&self, store: &Store) -> Result<Action> {
         let (ours, mut others): (Vec<_>, Vec<_>) =
             store.finalizers().iter().map(String::as_str).partition(|name| *name == FINALIZER);
         match (store.metadata.deletion_timestamp.is_some(), !ours.is_empty()) {
             (false, false) => {
                 others.push(FINALIZER);
-                self.set_finalizers(store, &others).await.context("adding the finalizer")
+                self.set_finalizers(store, &others).await.context("adding the finalizer")?;
             }
             (false, true) => {
                 let set = self.apply(store).await?;
-                self.report(store, &set).await.context("writing the status")
+                self.report(store, &set).await.context("writing the status")?;
+                if service::apply(&self.api(store), store, self.compare).await.context("writing the Service")? {
+                    return Ok(Action::requeue(RECHECK));
+                }
             }
             (true, true) => {
                 self.delete_claims(store).await.context("deleting the claims")?;
                 self.set_finalizers(store, &others).await.context("removing the finalizer")?;
                 eprintln!("store {}: finalized", store.name_any());
-                Ok(())
             }
-            (true, false) => Ok(()),
+            (true, false) => {}
         }
+        Ok(Action::await_change())
     }
 
     async fn apply(&self, store: &Store) -> Result<StatefulSet> {

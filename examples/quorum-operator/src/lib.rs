@@ -6,6 +6,7 @@ pub mod controller;
 pub mod http;
 pub mod member;
 pub mod preflight;
+pub mod service;
 pub mod store;
 pub mod voting;
 pub mod webhook;

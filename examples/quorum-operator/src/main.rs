@@ -2,10 +2,10 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use quorum_operator::{controller::Operator, http, preflight, voting::Exclude, webhook::Webhooks};
+use quorum_operator::{controller::Operator, http, preflight, service::Compare, voting::Exclude, webhook::Webhooks};
 use tokio::net::TcpListener;
 
-/// Runs a StatefulSet of quorum-member for each Store.
+/// Runs a StatefulSet of quorum-member, and its Service, for each Store.
 #[derive(Parser)]
 struct Args {
     /// The folder with tls.crt and tls.key. Without it no webhook is served
@@ -20,6 +20,9 @@ struct Args {
     /// How to exclude several members from voting
     #[arg(long, default_value = "together")]
     exclude: Exclude,
+    /// How to tell whether a store's Service has to be written
+    #[arg(long, default_value = "own-fields")]
+    compare: Compare,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -39,7 +42,7 @@ async fn main() -> Result<()> {
         }
         None => None,
     };
-    let operator = Operator { client, exclude: args.exclude, store_address: args.store_address };
+    let operator = Operator { client, exclude: args.exclude, compare: args.compare, store_address: args.store_address };
     eprintln!("watching stores");
     tokio::select! {
         () = operator.run() => Ok(()),
