@@ -9,6 +9,16 @@ use kubematrix_core::text::shell_line;
 /// No account can have this name, so a file that is left as it is runs nobody's code.
 pub const PLACEHOLDER: &str = "_OWNER_/_REPO_@_REF_";
 const GITLAB_FILE: &str = ".gitlab-ci.yml";
+const WORKFLOW_HEAD: &str = "\
+name: Kubernetes compatibility
+
+on: [push, pull_request]
+
+permissions:
+  contents: read
+
+jobs:
+";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum System {
@@ -25,14 +35,22 @@ pub struct Action {
     reference: String,
 }
 
-pub struct Job {
-    /// Of `kubematrix`, starting with the command.
-    pub arguments: Vec<String>,
+/// What the file runs.
+pub struct Pipeline {
+    pub jobs: Vec<Job>,
     /// The working directory, from the repository's root.
     pub folder: String,
+    /// The Go release that a suite needs, such as `1.24`.
+    pub go: Option<String>,
     pub action: Option<Action>,
     /// One line for whoever reads the file.
     pub remark: Option<String>,
+}
+
+pub struct Job {
+    pub name: &'static str,
+    /// Of `kubematrix`, starting with the command.
+    pub arguments: Vec<String>,
 }
 
 impl FromStr for Action {
@@ -85,100 +103,106 @@ impl System {
         is_included.then(|| format!("Add it to {GITLAB_FILE}: include: [{{local: {file}}}]\n{stage}"))
     }
 
-    pub fn text(self, job: &Job) -> Result<String> {
-        let action = match &job.action {
+    pub fn text(self, pipeline: &Pipeline) -> Result<String> {
+        let action = match &pipeline.action {
             Some(action) => action.clone(),
             None => PLACEHOLDER.parse().map_err(anyhow::Error::msg)?,
         };
         let mut text = String::new();
-        if job.action.is_none() {
+        if pipeline.action.is_none() {
             text += "# TODO: put kubematrix's address on GitHub in place of the words between underscores.\n";
         }
-        if let Some(remark) = &job.remark {
+        if let Some(remark) = &pipeline.remark {
             text += &format!("# {remark}\n");
         }
-        text += &match self {
-            Self::Github => github(job, &action)?,
-            Self::Gitlab => gitlab(job, &action)?,
-        };
+        if let Self::Github = self {
+            text += WORKFLOW_HEAD;
+        }
+        for job in &pipeline.jobs {
+            text += &match self {
+                Self::Github => github_job(job, pipeline, &action)?,
+                Self::Gitlab => gitlab_job(job, pipeline, &action)?,
+            };
+        }
         Ok(text)
     }
 }
 
-fn github(job: &Job, action: &Action) -> Result<String> {
+fn github_job(job: &Job, pipeline: &Pipeline, action: &Action) -> Result<String> {
     // GitHub evaluates `${{` wherever it stands.
     let input = |text: &str| scalar(&text.replace("${{", "${{ '${{' }}"));
     let mut text = format!(
-        "\
-name: Kubernetes compatibility
-
-on: [push, pull_request]
-
-permissions:
-  contents: read
-
-jobs:
-  kubematrix:
+        "  {}:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: {}@{}
-        with:
-          args: {}
 ",
-        action.repository,
-        action.reference,
-        input(&shell_line(&job.arguments))?,
+        job.name
     );
-    if !job.folder.is_empty() {
-        text += &format!("          working-directory: {}\n", input(&job.folder)?);
+    if pipeline.go.is_some() {
+        let folder = Path::new(&pipeline.folder);
+        text += "      - uses: actions/setup-go@v6\n        with:\n";
+        text += &format!("          go-version-file: {}\n", input(&folder.join("go.mod").to_string_lossy())?);
+        text += &format!("          cache-dependency-path: {}\n", input(&folder.join("go.sum").to_string_lossy())?);
+    }
+    text += &format!("      - uses: {}@{}\n        with:\n", action.repository, action.reference);
+    text += &format!("          args: {}\n", input(&shell_line(&job.arguments))?);
+    if !pipeline.folder.is_empty() {
+        text += &format!("          working-directory: {}\n", input(&pipeline.folder)?);
     }
     Ok(text)
 }
 
-fn gitlab(job: &Job, action: &Action) -> Result<String> {
+/// Each command has a line of its own, since GitLab does not notice that the first of `a && b` has failed. The cache
+/// goes back in `script`, since `after_script` may not see what lies outside the project.
+fn gitlab_job(job: &Job, pipeline: &Pipeline, action: &Action) -> Result<String> {
     let command = shell_line(&job.arguments[..1]);
     let rest = shell_line(&job.arguments[1..]);
     // The commands that reproduce a failure name this folder, so its path has to hold on any machine.
-    let to_root = "../".repeat(Path::new(&job.folder).components().count());
-    let mut line = format!("kubematrix {command} --out {to_root}kubematrix-report {rest}");
-    if !job.folder.is_empty() {
-        line = format!("cd {} && {line}", shell_line([format!("./{}", job.folder)]));
-    }
+    let to_root = "../".repeat(Path::new(&pipeline.folder).components().count());
+    let run = scalar(format!("kubematrix {command} --out {to_root}kubematrix-report {rest}").trim_end())?;
+    let enter = scalar(&format!("cd \"$CI_PROJECT_DIR\"{}", shell_line([format!("/{}", pipeline.folder)])))?;
+    let image = match &pipeline.go {
+        Some(release) => format!("golang:{release}"),
+        None => "buildpack-deps:bookworm-scm".into(),
+    };
+    let (name, repository, release) = (job.name, &action.repository, action.release());
     Ok(format!(
-        "\
-kubematrix:
-  # Any image with glibc and curl will do.
-  image: buildpack-deps:bookworm-scm
+        r#"{name}:
+  # kubematrix itself needs only glibc, bash and curl.
+  image: {image}
   variables:
-    KUBEMATRIX_RELEASE: https://github.com/{}/releases/download/{}
-    # GitLab caches only what is in the project. While the job runs it lies outside, where Helm does not load it.
-    KUBEMATRIX_CACHE: $CI_PROJECT_DIR.kubematrix-cache
-  cache: {{key: kubematrix, paths: [.kubematrix-cache]}}
+    KUBEMATRIX_RELEASE: https://github.com/{repository}/releases/download/{release}
+  cache: {{key: {name}, paths: [.kubematrix-cache]}}
   before_script:
-    - if [ -d .kubematrix-cache ]; then mv -T .kubematrix-cache \"$KUBEMATRIX_CACHE\" || rm -r .kubematrix-cache; fi
-    - cd \"$(mktemp -d)\"
+    # GitLab caches only what is in the project. While the job runs it lies outside, where Helm does not load it.
+    - export KUBEMATRIX_CACHE="$CI_PROJECT_DIR.kubematrix-cache"
+    # It is kept until the week ends, so that a new patch of Kubernetes is picked up.
+    - kept="$CI_PROJECT_DIR/.kubematrix-cache/$(date -u +%G-%V)"
+    - rm -rf "$KUBEMATRIX_CACHE"
+    - mkdir -p "$kept"
+    - mv "$kept" "$KUBEMATRIX_CACHE"
+    - rm -r .kubematrix-cache
+    - cd "$(mktemp -d)"
     - archive=kubematrix-$(uname -m)-unknown-linux-gnu.tar.gz
-    - curl -fsSL --retry 3 -O \"$KUBEMATRIX_RELEASE/$archive\" -O \"$KUBEMATRIX_RELEASE/$archive.sha256\"
-    - sha256sum --check \"$archive.sha256\"
-    - tar -xzf \"$archive\"
-    - export PATH=\"$PWD:$PATH\"
-    - cd \"$CI_PROJECT_DIR\"
+    - curl -fsSL --retry 3 -O "$KUBEMATRIX_RELEASE/$archive" -O "$KUBEMATRIX_RELEASE/$archive.sha256"
+    - sha256sum --check "$archive.sha256"
+    - tar -xzf "$archive"
+    - export PATH="$PWD:$PATH"
   script:
-    - {}
-  after_script:
-    - mv \"$KUBEMATRIX_CACHE\" .kubematrix-cache
+    - {enter}
+    - {run}
+    - mkdir "$CI_PROJECT_DIR/.kubematrix-cache"
+    - mv "$KUBEMATRIX_CACHE" "$kept"
+  after_script: []
   artifacts:
     when: always
     paths: [kubematrix-report]
     reports: {{junit: kubematrix-report/junit.xml}}
-",
-        action.repository,
-        action.release(),
-        scalar(line.trim_end())?,
+"#
     ))
 }
 

@@ -1,8 +1,11 @@
 //! `init --ci`: chooses the command that CI will run, and writes the file that runs it.
 
+mod layout;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
+use kubematrix_core::backend::Backend;
 use kubematrix_core::diagnostic::{InputError, shown};
 use kubematrix_core::discover;
 use kubematrix_core::release::Verdict;
@@ -12,13 +15,17 @@ use kubematrix_core::results::Exit;
 use kubematrix_core::text::shell_line;
 use kubematrix_core::version::Wanted;
 
+use self::layout::{GoModule, Layout};
 use super::{Args, read, usual_versions, write_new};
 use crate::cli::check::Question;
 use crate::cli::select::Clusters;
 use crate::cli::session::Session;
 use crate::cli::{ConfigFlag, Ending, Error, say};
 use crate::init::VALUES_SUFFIX;
-use crate::init::ci::{Action, Job, PLACEHOLDER, System};
+use crate::init::ci::{Action, Job, PLACEHOLDER, Pipeline, System};
+
+const JOB: &str = "kubematrix";
+const END_TO_END_JOB: &str = "kubematrix-e2e";
 
 /// The working directory, and the repository that it is in.
 struct Place {
@@ -35,14 +42,16 @@ pub async fn run(system: System, args: &Args, flag: &ConfigFlag) -> Ending {
     }
     let mut session = Session::open(flag.load()?, &Clusters::only(args.backend()))?;
     let ending = async {
-        let job = job(&mut session, &place, args, flag).await?;
-        write_new(&file, &system.text(&job)?).with_context(|| format!("cannot write {}", shown(&file)))?;
+        let pipeline = Planner { session: &mut session, place: &place, args, flag }.pipeline(system).await?;
+        write_new(&file, &system.text(&pipeline)?).with_context(|| format!("cannot write {}", shown(&file)))?;
         say(&format!("wrote {}", shown(&file)));
-        say(&format!("It runs: kubematrix {}", shell_line(&job.arguments)));
-        for advice in job.remark.into_iter().chain(system.advice(name)) {
+        for job in &pipeline.jobs {
+            say(&format!("It runs: kubematrix {}", shell_line(&job.arguments)));
+        }
+        for advice in pipeline.remark.into_iter().chain(system.advice(name)) {
             say(&advice);
         }
-        if job.action.is_none() {
+        if pipeline.action.is_none() {
             say(&format!(
                 "This build does not know its address on GitHub, so the file has the placeholder {PLACEHOLDER}."
             ));
@@ -54,64 +63,143 @@ pub async fn run(system: System, args: &Args, flag: &ConfigFlag) -> Ending {
     session.close(ending).await
 }
 
-/// `suite` for a command, `matrix` for a project that has scenarios and names no path, and otherwise `check`.
-async fn job(session: &mut Session, place: &Place, args: &Args, flag: &ConfigFlag) -> Result<Job, Error> {
-    let config = &session.context.config.clone();
-    let mut job = Job {
-        arguments: Vec::new(),
-        folder: one_line(place.here.strip_prefix(&place.root).unwrap_or(Path::new("")))?,
-        action: args.action.clone().or_else(Action::own),
-        remark: None,
-    };
-    let mut inputs = Vec::new();
-    let mut question = Question::default();
-    let mut operands = Vec::new();
-    if !args.command.is_empty() {
-        job.arguments.push("suite".into());
-        job.remark = Some("The job has to install what the suite needs, other than kubectl and Helm.".into());
-        operands.push("--".into());
-        for word in &args.command {
-            operands.push(one_line(word)?);
-        }
-        if !args.paths.is_empty() {
+/// Chooses what CI runs.
+struct Planner<'a> {
+    session: &'a mut Session,
+    place: &'a Place,
+    args: &'a Args,
+    flag: &'a ConfigFlag,
+}
+
+impl Planner<'_> {
+    /// What the command line names comes first, then the project's scenarios, then what its layout suggests.
+    async fn pipeline(mut self, system: System) -> Result<Pipeline, Error> {
+        let (args, place) = (self.args, self.place);
+        let mut pipeline = Pipeline {
+            jobs: Vec::new(),
+            folder: one_line(place.here.strip_prefix(&place.root).unwrap_or(Path::new("")))?,
+            go: None,
+            action: args.action.clone().or_else(Action::own),
+            remark: None,
+        };
+        if !args.command.is_empty() && !args.paths.is_empty() {
             return Err(InputError::new("name a PATH to check or a command to run as a suite, but not both").into());
         }
-    } else if args.paths.is_empty() && !discover::filtered(config, &[])?.is_empty() {
-        job.arguments.push("matrix".into());
-    } else {
-        let paths = if args.paths.is_empty() { vec![".".into()] } else { args.paths.clone() };
-        job.arguments.push("check".into());
-        for path in &paths {
-            job.arguments.push(place.spelling(path)?);
+        if !args.command.is_empty() {
+            self.add_suite(&mut pipeline).await?;
+        } else if !args.paths.is_empty() {
+            self.add_check(&mut pipeline, &args.paths).await?;
+        } else if !discover::filtered(&self.session.context.config, &[])?.is_empty() {
+            let mut arguments = self.with_flags(&["matrix"], args.backend)?;
+            arguments.extend(k8s_flag(&self.versions(&[], None).await?));
+            pipeline.jobs.push(Job { name: JOB, arguments });
+        } else {
+            match Layout::of(&place.here)? {
+                Layout::GoOperator { module, has_end_to_end_tests } => {
+                    self.add_make_targets(&mut pipeline, system, module, has_end_to_end_tests).await?;
+                }
+                Layout::HelmOperator { charts } => self.add_check(&mut pipeline, &charts).await?,
+                Layout::Other => self.add_check(&mut pipeline, &[]).await?,
+            }
         }
-        inputs = if args.paths.is_empty() { found_here()? } else { read(&paths)? };
-        question = question_for(paths, &inputs);
-        job.arguments.extend(question.each.then(|| "--each".into()));
+        Ok(pipeline)
+    }
+
+    async fn add_suite(&self, pipeline: &mut Pipeline) -> Result<(), Error> {
+        let mut arguments = self.with_flags(&["suite"], self.args.backend)?;
+        arguments.extend(k8s_flag(&self.versions(&[], None).await?));
+        arguments.push("--".into());
+        for word in &self.args.command {
+            arguments.push(one_line(word)?);
+        }
+        pipeline.jobs.push(Job { name: JOB, arguments });
+        pipeline.go = GoModule::read(&self.place.here)?.map(|module| module.go);
+        let provided = if pipeline.go.is_some() { "Go, kubectl and Helm" } else { "kubectl and Helm" };
+        pipeline.remark = Some(format!("The job has to install what the suite needs, other than {provided}."));
+        Ok(())
+    }
+
+    async fn add_make_targets(
+        &self,
+        pipeline: &mut Pipeline,
+        system: System,
+        module: GoModule,
+        has_end_to_end_tests: bool,
+    ) -> Result<(), Error> {
+        let k8s = k8s_flag(&self.versions(&[], module.kubernetes()).await?);
+        let make = |target: &str| ["--", "make", target].map(String::from);
+        let mut arguments = self.with_flags(&["suite", "--envtest"], None)?;
+        arguments.extend(k8s.clone());
+        arguments.extend(make("test"));
+        pipeline.jobs.push(Job { name: JOB, arguments });
+        pipeline.go = Some(module.go);
+        match system {
+            _ if !has_end_to_end_tests => {}
+            System::Github => {
+                let mut arguments = self.with_flags(&["suite"], self.args.backend.or(Some(Backend::Kind)))?;
+                arguments.extend(k8s);
+                arguments.extend(make("test-e2e"));
+                pipeline.jobs.push(Job { name: END_TO_END_JOB, arguments });
+            }
+            System::Gitlab => {
+                let remark = "`make test-e2e` is left out, since it needs a runner with a Docker engine of its own.";
+                pipeline.remark = Some(remark.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// With no paths, it checks the working directory.
+    async fn add_check(&mut self, pipeline: &mut Pipeline, paths: &[PathBuf]) -> Result<(), Error> {
+        let named = if paths.is_empty() { vec![".".into()] } else { paths.to_vec() };
+        let mut arguments = vec!["check".to_owned()];
+        for path in &named {
+            arguments.push(self.place.spelling(path)?);
+        }
+        let inputs = if paths.is_empty() { found_here()? } else { read(paths)? };
+        let question = question_for(named, &inputs);
+        arguments.extend(question.each.then(|| "--each".into()));
         if let Some(glob) = &question.each_values {
-            job.arguments.extend(["--each-values".into(), glob.clone()]);
+            arguments.extend(["--each-values".into(), glob.clone()]);
         }
-    }
-    if let Some(file) = &flag.0 {
-        job.arguments.extend(["--config".into(), place.spelling(file)?]);
-    }
-    if let Some(backend) = args.backend {
-        job.arguments.extend(["--backend".into(), backend.to_string()]);
-    }
-    // Versions that matrix.toml names stay there, so that they are kept in one place.
-    if args.k8s.is_some() || config.listed_versions()?.is_none() {
-        let mut versions = match &args.k8s {
-            Some(range) => config.versions(Some(range))?,
-            None => session.unless_interrupted(usual_versions(session, &inputs)).await??,
-        };
-        if !inputs.is_empty() && !args.no_check {
-            let entries = args.ask(session, question, &versions).await?;
+        arguments.extend(self.with_flags(&[], self.args.backend)?);
+        let mut versions = self.versions(&inputs, None).await?;
+        if !versions.is_empty() && !self.args.no_check {
+            let entries = self.args.ask(self.session, question, &versions).await?;
             say(&sentence(&entries));
-            job.remark = keep_working(&mut versions, &entries);
+            pipeline.remark = keep_working(&mut versions, &entries);
         }
-        job.arguments.extend(["--k8s".into(), listed(&versions, ",")]);
+        arguments.extend(k8s_flag(&versions));
+        pipeline.jobs.push(Job { name: JOB, arguments });
+        Ok(())
     }
-    job.arguments.extend(operands);
-    Ok(job)
+
+    /// The words, and after them `--config` and `--backend` if there are such.
+    fn with_flags(&self, words: &[&str], backend: Option<Backend>) -> Result<Vec<String>, InputError> {
+        let mut arguments: Vec<String> = words.iter().map(ToString::to_string).collect();
+        if let Some(file) = &self.flag.0 {
+            arguments.extend(["--config".into(), self.place.spelling(file)?]);
+        }
+        if let Some(backend) = backend {
+            arguments.extend(["--backend".into(), backend.to_string()]);
+        }
+        Ok(arguments)
+    }
+
+    /// Empty if matrix.toml names the versions: they stay there, so that they are kept in one place.
+    async fn versions(&self, inputs: &[Input], suggested: Option<Vec<Wanted>>) -> Result<Vec<Wanted>, Error> {
+        let config = &self.session.context.config;
+        Ok(match (&self.args.k8s, suggested) {
+            (Some(range), _) => config.versions(Some(range))?,
+            _ if config.listed_versions()?.is_some() => Vec::new(),
+            (None, Some(suggested)) => suggested,
+            (None, None) => self.session.unless_interrupted(usual_versions(self.session, inputs)).await??,
+        })
+    }
+}
+
+fn k8s_flag(versions: &[Wanted]) -> Vec<String> {
+    if versions.is_empty() { Vec::new() } else { vec!["--k8s".into(), listed(versions, ",")] }
 }
 
 fn found_here() -> Result<Vec<Input>, InputError> {

@@ -60,6 +60,45 @@ fn a_suite_below_the_root_keeps_its_words_as_text() {
 }
 
 #[test]
+fn a_kubebuilder_project_gets_jobs_for_its_own_make_targets() {
+    let project = repository_with_chart();
+    project.file("operator/PROJECT", "layout: [go.kubebuilder.io/v4]\n");
+    project.file("operator/go.mod", "module a\n\ngo 1.24.0\n\nrequire (\n\tk8s.io/apimachinery v0.33.1\n)\n");
+    project.file("operator/Makefile", ".PHONY: test\ntest: vet\n\tgo test ./...\ntest-e2e:\n\tgo test ./test/e2e\n");
+    let written = |system: &str, file: &str| {
+        let mut command = project.command(&["init", "--ci", system]);
+        project.ran(command.current_dir(project.path("operator")).output().unwrap()).exits(0);
+        serde_yaml::from_str::<Value>(&read(&project, file)).unwrap()
+    };
+
+    let jobs = &written("github", WORKFLOW)["jobs"];
+    shell(&project, "actionlint").exits(0);
+    for (job, args) in [
+        ("kubematrix", "suite --envtest --k8s 1.31,1.32,1.33 -- make test"),
+        ("kubematrix-e2e", "suite --backend kind --k8s 1.31,1.32,1.33 -- make test-e2e"),
+    ] {
+        assert_eq!(jobs[job]["steps"][1]["with"]["go-version-file"], "operator/go.mod");
+        assert_eq!(jobs[job]["steps"][2]["with"]["args"], args);
+    }
+
+    let jobs = written("gitlab", ".gitlab-ci.yml");
+    assert_eq!(jobs.as_mapping().unwrap().len(), 1);
+    assert_eq!(jobs["kubematrix"]["image"], "golang:1.24");
+    assert_eq!(jobs["kubematrix"]["script"][0], "cd \"$CI_PROJECT_DIR\"/operator");
+    let run = "kubematrix suite --out ../kubematrix-report --envtest --k8s 1.31,1.32,1.33 -- make test";
+    assert_eq!(jobs["kubematrix"]["script"][1], run);
+}
+
+#[test]
+fn a_helm_operator_has_its_charts_checked() {
+    let project = repository_with_chart();
+    project.file("PROJECT", "layout: [helm.sdk.operatorframework.io/v1]\n");
+    shell(&project, "mkdir helm-charts; mv 'my chart' helm-charts/app").exits(0);
+    init(&project, "--ci github --k8s 1.21 --no-check").exits(0);
+    assert_eq!(step_of_workflow(&project)["with"]["args"], "check helm-charts/app --k8s 1.21");
+}
+
+#[test]
 fn what_ci_could_not_run_is_refused() {
     let project = repository_with_chart();
     for (line, cause) in [
@@ -90,23 +129,24 @@ fn the_gitlab_job_verifies_its_download_and_leaves_junit_and_the_cache_where_it_
 
     let file: Value = serde_yaml::from_str(&read(&project, "my chart/.gitlab/kubematrix.yml")).unwrap();
     let job = &file["kubematrix"];
-    let variable = |name: &str| job["variables"][name].as_str().unwrap();
+    let release = job["variables"]["KUBEMATRIX_RELEASE"].as_str().unwrap().replace("https://github.com", &machine.site);
     let run = |keys: &[&str]| {
         let lines = keys.iter().flat_map(|key| job[key].as_sequence().unwrap());
         let mut command = bash(&project, &lines.map(|line| line.as_str().unwrap()).collect::<Vec<_>>().join("\n"));
-        command.env("KUBEMATRIX_RELEASE", variable("KUBEMATRIX_RELEASE").replace("https://github.com", &machine.site));
-        command
-            .env("KUBEMATRIX_CACHE", variable("KUBEMATRIX_CACHE").replace("$CI_PROJECT_DIR", root.to_str().unwrap()));
-        project.ran(command.env("CI_PROJECT_DIR", &root).current_dir(&root).output().unwrap())
+        command.env("KUBEMATRIX_RELEASE", &release).env("CI_PROJECT_DIR", &root);
+        project.ran(command.current_dir(&root).output().unwrap())
     };
     let cache = root.join(job["cache"]["paths"][0].as_str().unwrap());
+    let this_week = cache.join(shell(&project, "date -u +%G-%V").stdout.trim());
+    let earlier_week = cache.join("2001-01");
     let warm = std::env::var_os("KUBEMATRIX_CACHE").map_or(dirs::cache_dir().unwrap().join("kubematrix"), Into::into);
     fs::create_dir_all(&warm).unwrap();
-    std::os::unix::fs::symlink(&warm, &cache).unwrap();
+    fs::create_dir_all(&earlier_week).unwrap();
+    std::os::unix::fs::symlink(&warm, &this_week).unwrap();
 
     run(&["before_script", "script"]).exits(0);
-    run(&["after_script"]).exits(0);
-    assert_eq!(cache.read_link().unwrap(), warm);
+    assert_eq!(this_week.read_link().unwrap(), warm);
+    assert!(!earlier_week.exists());
     let junit = root.join(job["artifacts"]["reports"]["junit"].as_str().unwrap());
     assert_has(&fs::read_to_string(junit).unwrap(), "<testcase ");
     machine.spoil_archive();
