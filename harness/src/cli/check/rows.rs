@@ -247,12 +247,11 @@ impl<'a> Planner<'a> {
 
     fn scenario(&self, row: &Row) -> Result<Arc<Scenario>> {
         let question = self.question;
-        let step = json!({
+        let mut step = json!({
             "check": texts(&row.paths)?,
             "name": CHECK_NAME,
             "from": texts(&question.from)?,
             "with": texts(&question.with)?,
-            "mode": question.mode,
             "namespace": question.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE),
             "values": texts(&self.values_of(row))?,
             "set": question.set,
@@ -260,6 +259,9 @@ impl<'a> Planner<'a> {
             "phases": question.phases,
             "ignoreKubeVersion": question.ignore_kube_version,
         });
+        if let Some(mode) = question.mode {
+            step["mode"] = json!(mode);
+        }
         // matrix.toml's defaults and `setup` are for its scenarios.
         let mut keys = json!({
             "setup": false, "cluster": [{}], "requires": [], "isolation": "cluster", "timeout": "7d",
