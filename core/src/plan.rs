@@ -11,6 +11,7 @@ use walkdir::{DirEntry, WalkDir};
 use crate::config::Config;
 use crate::diagnostic::InputError;
 use crate::discover::{self, Found};
+use crate::redact::{MASK, Redactor, is_secret_name};
 use crate::results::{CellResult, Shard};
 use crate::scenario::{Name, Overrides, Scenario, Shared, Situation, Variant};
 use crate::text;
@@ -61,7 +62,8 @@ pub struct CommandWords {
 pub struct GeneratedRow {
     pub scenario: Arc<Scenario>,
     pub versions: Vec<Wanted>,
-    /// The arguments that change the answer, spelt alike on every machine.
+    /// The arguments that change the answer, as a shell line that is the same on every machine. The plan takes the
+    /// secrets out.
     pub subject: String,
     pub command: CommandWords,
 }
@@ -89,7 +91,7 @@ impl Cell {
     }
 
     pub fn unrun(&self) -> CellResult {
-        let result = CellResult::unrun(&self.variant.scenario.name, self.kubernetes, self.variant.axes.clone());
+        let result = CellResult::unrun(&self.variant.scenario.name, self.kubernetes, self.variant.shown_axes());
         let content_id = Some(self.content_id.to_string());
         CellResult { subject: self.subject.clone(), hop: self.hop, optional: self.optional, content_id, ..result }
     }
@@ -131,8 +133,10 @@ impl Plan {
         for row in rows {
             let selection = Selection::unnamed(&row.versions, overrides);
             let of_row = Self::of(config, &selection, std::slice::from_ref(&row.scenario), Vec::new())?;
+            let subject = of_row.cells.first().map(|cell| without_secrets(&row.subject, &cell.variant));
+            let subject = subject.unwrap_or_default();
             for cell in of_row.cells {
-                plan.cells.push(Cell { subject: row.subject.clone(), command: Some(row.command.clone()), ..cell });
+                plan.cells.push(Cell { subject: subject.clone(), command: Some(row.command.clone()), ..cell });
             }
         }
         let (id, content_id) = ids(&plan.cells, overrides);
@@ -190,22 +194,41 @@ impl Plan {
     }
 }
 
+fn without_secrets(subject: &str, variant: &Variant) -> String {
+    let secrets = Redactor::of_a_cell();
+    variant.teach_secrets(&secrets);
+    match shlex::split(subject) {
+        Some(words) => secrets.command_line(&words),
+        None => secrets.redact(subject),
+    }
+}
+
+/// The part of a plan's id that stands for its `--var` values.
+pub(crate) fn variables_of(id: &str) -> Option<&str> {
+    id.rsplit_once('-').map(|(_, digest)| digest)
+}
+
 /// The `id` and the `content_id` of a plan.
 fn ids(cells: &[Cell], overrides: &Overrides) -> (String, String) {
-    let keys: Vec<_> =
-        cells.iter().map(|cell| (&cell.variant.scenario.name, &cell.variant.axes, cell.kubernetes)).collect();
-    let is_axis = |name: &String| cells.iter().all(|cell| cell.variant.axes.contains_key(name));
-    let given = overrides.iter().map(|(Name(name), value)| (name, value));
-    let variables: BTreeMap<_, _> = given.filter(|(name, _)| !is_axis(name)).collect();
-    let suffix = if variables.is_empty() {
-        String::new()
-    } else {
-        format!("-{}", text::digest(json!(variables).to_string(), 6))
-    };
-    let id = text::digest(json!(keys).to_string(), 16) + &suffix;
+    let mut keys = Vec::new();
+    for cell in cells {
+        let (name, axes) = (&cell.variant.scenario.name, cell.variant.shown_axes());
+        keys.push(json!([name, axes, cell.kubernetes]));
+        keys.extend((!cell.subject.is_empty()).then(|| json!(cell.subject)));
+    }
+    let mut id = text::digest(json!(keys).to_string(), 16);
+    let mut variables = BTreeMap::new();
+    for (Name(name), value) in overrides {
+        if !cells.iter().all(|cell| cell.variant.axes.contains_key(name)) {
+            // A digest of a password would let one guess it.
+            variables.insert(name, if is_secret_name(name) { MASK } else { value });
+        }
+    }
+    if !variables.is_empty() {
+        id += &format!("-{}", text::digest(json!(variables).to_string(), 6));
+    }
     let contents: IndexSet<&str> = cells.iter().map(|cell| &*cell.content_id).collect();
-    let content_id = text::digest(contents.into_iter().collect::<String>(), 16);
-    (id, content_id)
+    (id, text::digest(contents.into_iter().collect::<String>(), 16))
 }
 
 /// `common` is the content that every scenario shares.
@@ -253,7 +276,9 @@ fn content_id(config: &Config, scenario: &Scenario, common: &str) -> String {
             digests.insert(format!("{name} {}", text::digest(std::fs::read(&file).unwrap_or_default(), 32)));
         }
     }
-    text::digest(json!([common, scenario.text(), digests]).to_string(), 16)
+    // What a command's scenario says is its subject, and may hold a secret.
+    let written = if scenario.file().is_file() { scenario.text() } else { "" };
+    text::digest(json!([common, written, digests]).to_string(), 16)
 }
 
 /// The shard, from 1 to `count`, of each cell, given the cells' versions. A version is split only if there are more

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use kubematrix_core::report::{HistoryFolder, Run};
-use kubematrix_core::results::{CellResult, FORMAT_VERSION, NodeKind, Results, Status, StepResult};
+use kubematrix_core::report::{HistoryFolder, PastRun};
+use kubematrix_core::results::{CellResult, NodeKind, Results, Status, StepResult};
 use kubematrix_core::version::{Version, Wanted};
 use nix::sys::resource::{UsageWho, getrusage};
 
@@ -44,27 +44,16 @@ fn cell(scenario: u32, minor: u32, failed: bool, steps: usize) -> CellResult {
 fn night(day: i64, steps: usize) -> anyhow::Result<Results> {
     let mut random = fastrand::Rng::with_seed(day as u64);
     let places = (0..SCENARIOS).flat_map(|scenario| MINORS.map(move |minor| (scenario, minor)));
-    Ok(Results {
-        format_version: FORMAT_VERSION,
-        plan_id: "bench".into(),
-        shard: None,
-        strict: false,
-        complete: true,
-        started_at: jiff::Timestamp::from_second(1_700_000_000 + day * 86_400)?,
-        seconds: 3600.0,
-        passed_over: Vec::new(),
-        missing_shards: Vec::new(),
-        filtered: false,
-        content_id: None,
-        cells: places.map(|(scenario, minor)| cell(scenario, minor, random.u8(..50) == 0, steps)).collect(),
-    })
+    let cells = places.map(|(scenario, minor)| cell(scenario, minor, random.u8(..50) == 0, steps)).collect();
+    let started_at = jiff::Timestamp::from_second(1_700_000_000 + day * 86_400)?;
+    Ok(Results { complete: true, seconds: 3600.0, ..Results::begun("bench".into(), started_at, cells) })
 }
 
 fn main() -> anyhow::Result<()> {
     let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("report-bench");
     let history = HistoryFolder::read(&dir.join("history"))?;
     for day in 0..RUNS {
-        history.record(&Run::of(&night(day, 0)?))?;
+        history.record(&PastRun::of(&night(day, 0)?))?;
     }
     let results = night(RUNS, STEPS)?;
     std::fs::write(dir.join("results.json"), serde_json::to_string_pretty(&results)?)?;

@@ -9,14 +9,21 @@ const LABEL: &str = "Kubernetes";
 /// Its words say all that its colour does. None of them come from the user, so none need escaping.
 pub fn render(report: &Report) -> String {
     let support = &report.support;
-    let mut value =
-        support.range().unwrap_or_else(|| if support.partial || support.filtered { "unknown" } else { "none" }.into());
-    if support.versions(Standing::Supported).iter().any(|version| support.simulated.contains(version)) {
-        value.push_str(" (simulated node)");
+    let is_supported = !support.versions(Standing::Supported).is_empty();
+    let shown = if is_supported { Standing::Supported } else { Standing::PartlyTested };
+    let mut value = match support.ranges_by_node(shown) {
+        (real, simulated) if simulated.is_empty() => real,
+        (real, simulated) if real.is_empty() => format!("{simulated} (simulated nodes)"),
+        (real, simulated) => format!("{real}; {simulated} (simulated nodes)"),
+    };
+    if value.is_empty() {
+        value = if support.is_conclusive() { "none" } else { "unknown" }.into();
+    } else if !is_supported {
+        value = format!("partly tested on {value}");
     }
     let (colour, note) = match report.results.exit() {
         Exit::Failed => ("#c62828", format!(" · {} failing", super::text::ranges(support.versions(Standing::Failing)))),
-        Exit::Fine if support.range().is_some() => ("#1a7f37", String::new()),
+        Exit::Fine if is_supported => ("#1a7f37", String::new()),
         Exit::Fine => ("#57606a", String::new()),
         Exit::Broken | Exit::BadInput => ("#9a6700", " · incomplete".into()),
     };

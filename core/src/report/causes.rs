@@ -13,9 +13,6 @@ pub struct Cause<'a> {
     pub cells: Vec<&'a CellResult>,
 }
 
-static STEP_PREFIX: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?s)^step `.*?` \(.*?:[0-9]+\): ").expect("the pattern is valid"));
-
 /// What differs between two occurrences of one fault.
 static INCIDENTAL: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
@@ -40,11 +37,18 @@ pub fn group(results: &Results) -> Vec<Cause<'_>> {
     };
     for cell in results.cells.iter().filter(has_a_cause) {
         let diff = failing_step(cell).map_or("", |step| &step.diff);
-        let cause = format!("{}\n{diff}", STEP_PREFIX.replace(&cell.message, ""));
+        let cause = format!("{}\n{diff}", without_step(cell));
         groups.entry((cell.status, fingerprint(cell, &cause))).or_default().push(cell);
     }
     groups.sort_by_key(|(status, _), _| *status);
     groups.into_values().map(|cells| Cause { cells }).collect()
+}
+
+/// A cell's message from where a step's own words begin, since one fault may show at steps of different names.
+fn without_step(cell: &CellResult) -> &str {
+    let failed = cell.steps.iter().filter(|step| step.status != Status::Passed && !step.message.is_empty());
+    let start = failed.filter_map(|step| cell.message.find(&step.message)).min();
+    &cell.message[start.unwrap_or(0)..]
 }
 
 /// A cell's text without what is particular to that cell.

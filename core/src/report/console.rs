@@ -1,4 +1,4 @@
-//! What a run prints at its end: the failures, the grid and the counts.
+//! What a run prints at its end: the grid, each failure once, a few lines of caveats and the counts.
 
 use std::path::Path;
 
@@ -14,7 +14,11 @@ use crate::results::{CellResult, Exit, Reason, Results, Status};
 const WIDTH: usize = 120;
 /// More versions than this continue in a second grid.
 const COLUMNS: usize = 11;
-const REMARKS: usize = 30;
+/// The most caveats of one kind. The page has them all.
+const CAVEATS: usize = 3;
+const WARNINGS: usize = 10;
+/// A longer caveat goes on in the next line.
+const CAVEAT_WIDTH: usize = 160;
 /// Of one scenario.
 const TESTS: usize = 200;
 const GAP: &str = "  ";
@@ -25,12 +29,40 @@ const UNAVAILABLE: &str = "n/a";
 pub fn summary(results: &Results, out: &Path, colour: bool) -> String {
     let results = &*test_rows::expand(results, TESTS);
     let console = Console { results, grid: Grid::new(results), out, colour };
-    let mut blocks: Vec<Vec<String>> = causes::group(results).iter().map(|cause| console.cause(cause)).collect();
-    blocks.extend((0..console.grid.columns.len()).step_by(COLUMNS).map(|first| console.table(first)));
-    blocks.extend([console.notes(), vec![console.last_line()]]);
-    let blocks = blocks.iter().filter(|lines| !lines.is_empty());
-    let blocks = blocks.map(|lines| lines.iter().map(|line| format!("{}\n", line.trim_end())).collect::<String>());
-    blocks.collect::<Vec<_>>().join("\n")
+    let mut blocks = Vec::new();
+    for first in (0..console.grid.columns.len()).step_by(COLUMNS) {
+        blocks.push(console.table(first));
+    }
+    for cause in causes::group(results) {
+        blocks.push(console.cause(&cause));
+    }
+    blocks.push(console.caveats().iter().flat_map(|caveat| wrapped(caveat)).collect());
+    blocks.push(vec![console.last_line()]);
+
+    let mut printed = String::new();
+    for block in blocks.iter().filter(|lines| !lines.is_empty()) {
+        if !printed.is_empty() {
+            printed.push('\n');
+        }
+        for line in block {
+            printed.extend([line.trim_end(), "\n"]);
+        }
+    }
+    printed
+}
+
+/// A line that is broken between words, with an indent from its second part on.
+fn wrapped(line: &str) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut current = String::new();
+    for word in line.split_inclusive(' ') {
+        if !current.trim().is_empty() && measure_text_width(&current) + measure_text_width(word) > CAVEAT_WIDTH {
+            lines.push(std::mem::replace(&mut current, GAP.into()));
+        }
+        current += word;
+    }
+    lines.push(current);
+    lines
 }
 
 struct Console<'a> {
@@ -55,13 +87,13 @@ impl Console<'_> {
     fn cause(&self, cause: &Cause) -> Vec<String> {
         let cell = cause.first();
         let label = self.paint(cell.status, word(cell, false));
-        let mut lines = vec![format!("{label} {}", text::some_of(cause.places(), 10, "; "))];
+        let mut lines = wrapped(&format!("{label} {}", text::some_of(cause.places(), 5, "; ")));
         let mut add = |indent: &str, text: &str| {
             lines.extend(text::clean(text).trim_end().lines().map(|line| format!("{indent}{line}")));
         };
         add("  ", &cell.message);
         let elsewhere = cause.locations().into_iter().filter(|location| !cell.message.contains(location));
-        match text::some_of(elsewhere.map(String::from), 10, ", ") {
+        match text::some_of(elsewhere.map(String::from), 3, ", ") {
             locations if locations.is_empty() => {}
             locations => add("  at: ", &locations),
         }
@@ -113,7 +145,7 @@ impl Console<'_> {
             lines.push(line("", &exact));
         }
         for (row, title) in self.grid.rows.iter().zip(&titles) {
-            let shown = |cell: &CellResult| self.paint(cell.status, word(cell, short));
+            let shown = |cell: &CellResult| self.paint(text::looks_like(cell), word(cell, short));
             let cells = row.cells[span.clone()].iter().map(|cell| cell.map(shown).unwrap_or_default());
             lines.push(line(title, &cells.collect::<Vec<_>>()));
         }
@@ -123,56 +155,61 @@ impl Console<'_> {
         lines
     }
 
-    /// What each version ran on, and why cells that count for something did not simply pass.
-    fn notes(&self) -> Vec<String> {
+    /// What each version ran on, why cells did not simply pass, and what else limits the verdict.
+    fn caveats(&self) -> Vec<String> {
         let mut clusters: IndexMap<String, Vec<_>> = IndexMap::new();
         for column in self.grid.columns.iter().filter(|column| column.cluster().is_some()) {
             let cluster = format!("{}, {} node", text::one_line(&column.backends()), column.nodes());
             clusters.entry(column.with_kubelets(cluster)).or_default().push(column.kubernetes);
         }
-        let mut lines: Vec<String> =
-            clusters.into_iter().map(|(cluster, versions)| format!("{}: {cluster}", text::ranges(versions))).collect();
+        let mut lines = Vec::new();
+        for (cluster, versions) in clusters {
+            lines.push(format!("{}: {cluster}", text::ranges(versions)));
+        }
+        lines.extend(self.results.notes.iter().map(|note| format!("note: {}", text::one_line(note))));
 
-        let mut groups: IndexMap<(Status, bool, &str), Vec<&CellResult>> = IndexMap::new();
+        // By label, the cells that have each reason.
+        let mut kinds: IndexMap<String, IndexMap<String, Vec<&CellResult>>> = IndexMap::new();
+        let mut cells: Vec<&CellResult> = self.results.cells.iter().collect();
+        cells.sort_by_key(|cell| (cell.status, cell.reason == Some(Reason::Hop), cell.kubernetes));
+        for (cell, (label, why)) in cells.into_iter().filter_map(|cell| Some((cell, self.excuse(cell)?))) {
+            kinds.entry(label).or_default().entry(why).or_default().push(cell);
+        }
         for cell in &self.results.cells {
-            let why = match (cell.status, cell.reason) {
-                (Status::Flaky, _) => cell.earlier_attempts.last().unwrap_or(&cell.message),
-                (Status::KnownFailure | Status::Unavailable, _) => &cell.message,
-                (Status::Skipped, Some(Reason::NeedsContainers | Reason::Backend)) => &cell.message,
-                _ => continue,
-            };
-            let allowed = cell.exit(self.results.strict) == Exit::Fine;
-            groups.entry((cell.status, allowed, why)).or_default().push(cell);
+            for (kind, remark) in text::remarks(cell) {
+                kinds.entry(kind.to_lowercase()).or_default().entry(remark).or_default().push(cell);
+            }
         }
-        groups.sort_by_key(|(status, ..), cells| (*status, cells[0].reason == Some(Reason::Hop), cells[0].kubernetes));
-        for ((status, allowed, why), cells) in groups {
-            let places = match cells[0].reason {
-                Some(Reason::Version) => text::ranges(cells.iter().map(|cell| cell.kubernetes)),
-                _ => text::some_of(text::places(cells), 5, "; "),
-            };
-            let (label, why) = match (status, allowed) {
-                (Status::Unavailable, true) => (" (optional)", text::one_line(why)),
-                (Status::Unavailable, false) => (" (required)", text::one_line(why)),
-                (_, false) => (" (fails under --strict)", text::headline(why)),
-                _ => ("", text::headline(why)),
-            };
-            lines.push(format!("{places}: {}{label}: {why}", self.paint(status, status.name())));
+        for (label, reasons) in &kinds {
+            lines.extend(caveat_lines(label, reasons));
         }
-
-        let mut remarks: IndexMap<(&str, String), Vec<&CellResult>> = IndexMap::new();
-        for cell in &self.results.cells {
-            text::remarks(cell).into_iter().for_each(|remark| remarks.entry(remark).or_default().push(cell));
-        }
-        let remarks = remarks.into_iter().map(|((kind, remark), cells)| {
-            format!("{}: {}: {remark}", text::some_of(text::places(cells), 5, "; "), kind.to_lowercase())
-        });
-        lines.extend(Some(text::some_of(remarks, REMARKS, "\n")).filter(|remarks| !remarks.is_empty()));
         lines.extend(text::tests_left_out(self.results));
         lines
     }
 
+    /// A label and a reason for a cell that counts for something, and has neither passed nor a failure to show.
+    fn excuse(&self, cell: &CellResult) -> Option<(String, String)> {
+        let why = match (cell.status, cell.reason) {
+            (Status::Flaky, _) => text::headline(cell.earlier_attempts.last().unwrap_or(&cell.message)),
+            (Status::Skipped, Some(Reason::NeedsContainers)) => "it needs containers, and the node is simulated".into(),
+            (Status::KnownFailure, _) | (Status::Skipped, Some(Reason::Backend)) => text::headline(&cell.message),
+            (Status::Unavailable, _) => text::one_line(&cell.message),
+            _ => return None,
+        };
+        let weight = match (cell.status, cell.exit(self.results.strict) == Exit::Fine) {
+            (Status::Unavailable, true) => " (optional)",
+            (Status::Unavailable, false) => " (required)",
+            (_, false) => " (fails under --strict)",
+            (_, true) => "",
+        };
+        Some((format!("{}{weight}", self.paint(cell.status, cell.status.name())), why))
+    }
+
     fn last_line(&self) -> String {
         let results = self.results;
+        if results.superseded {
+            return self.paint(Status::Error, &text::problem(results).unwrap_or_default());
+        }
         let mut parts = vec![format!("{} in {}", text::counts(results), text::duration(results.seconds))];
         parts.extend(results.shard.map(|shard| format!("shard {shard}")));
         parts.extend(text::problem(results));
@@ -189,11 +226,38 @@ impl Console<'_> {
     }
 }
 
+/// A line for each of the first reasons, and one for all the others. Many known failures are only counted.
+fn caveat_lines(label: &str, reasons: &IndexMap<String, Vec<&CellResult>>) -> Vec<String> {
+    let all: Vec<&CellResult> = reasons.values().flatten().copied().collect();
+    let is_warning = all.iter().all(|cell| !cell.warnings.is_empty());
+    let is_declared = all.iter().all(|cell| cell.status == Status::KnownFailure);
+    let shown = match reasons.len() {
+        ..=CAVEATS => CAVEATS,
+        _ if is_warning => WARNINGS,
+        _ if is_declared => 0,
+        _ => CAVEATS - 1,
+    };
+    let mut lines = Vec::new();
+    for (why, cells) in reasons.iter().take(shown) {
+        let places = match cells[0].reason {
+            Some(Reason::Version) => text::ranges(cells.iter().map(|cell| cell.kubernetes)),
+            _ => text::brief_places(cells, 2),
+        };
+        lines.push(format!("{places}: {label}: {why}"));
+    }
+    let others: Vec<&CellResult> = reasons.values().skip(shown).flatten().copied().collect();
+    if !others.is_empty() {
+        lines.push(format!("{}: {label}: see index.html", text::brief_places(&others, 2)));
+    }
+    lines
+}
+
 /// What needs attention is in capitals, so that it stands out without colour.
 fn word(cell: &CellResult, short: bool) -> &'static str {
     match cell.status {
         Status::Failed => "FAILED",
         Status::Error => "ERROR",
+        Status::Passed if cell.stale => "stale",
         Status::KnownFailure if short => "known",
         Status::Unavailable if short => UNAVAILABLE,
         _ => cell.status_name(),

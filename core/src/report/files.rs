@@ -3,13 +3,14 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Context;
+use regex::Regex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::history::{self, Run};
+use super::history::{self, PastRun};
 use super::{Report, badge, html, junit, markdown, test_rows};
 use crate::diagnostic::{InputError, Source, shown};
 use crate::results::{FORMAT_VERSION, Results};
@@ -17,21 +18,51 @@ use crate::results::{FORMAT_VERSION, Results};
 const STORED_LIMIT: u64 = 2 << 30;
 /// Of one scenario. A browser is slow to open more rows.
 const TESTS_ON_A_PAGE: usize = 2000;
+const FILES: [&str; 5] = ["results.json", "junit.xml", "index.html", "summary.md", "badge.svg"];
 
 /// Writes results.json and everything that is rendered from it. Other files in `dir` are left alone.
 pub fn write(results: &Results, dir: &Path) -> anyhow::Result<()> {
     write_with_history(results, &[], dir)
 }
 
-pub fn write_with_history(results: &Results, history: &[Run], dir: &Path) -> anyhow::Result<()> {
+pub fn write_with_history(results: &Results, history: &[PastRun], dir: &Path) -> anyhow::Result<()> {
     // First, because the rest can be rendered from it again.
     write_results(results, dir)?;
+    render(results, history, dir)
+}
+
+fn render(results: &Results, history: &[PastRun], dir: &Path) -> anyhow::Result<()> {
     replace(dir, "junit.xml", &junit::render(results)?)?;
     let shown = test_rows::expand(results, TESTS_ON_A_PAGE);
     let report = Report::new(&shown, history);
     replace(dir, "index.html", &html::render(&report)?)?;
     replace(dir, "summary.md", &markdown::render(&report))?;
     replace(dir, "badge.svg", &badge::render(&report))
+}
+
+/// Marks the results in a folder as no longer those of the latest run. results.json keeps its cells.
+pub fn supersede(dir: &Path) -> anyhow::Result<()> {
+    let path = dir.join("results.json");
+    match read(&path) {
+        Ok(results) => write(&Results { superseded: true, ..results }, dir),
+        Err(_) if !path.is_file() => Ok(()),
+        // What cannot be read stays as it is, but what was once rendered from it must not.
+        Err(_) => {
+            let unknown = Results::begun(String::new(), jiff::Timestamp::UNIX_EPOCH, Vec::new());
+            render(&Results { superseded: true, ..unknown }, &[], dir)
+        }
+    }
+}
+
+/// Whether a file is a report, an artifact or a run in a history.
+pub fn is_output(path: &Path) -> bool {
+    static PAST_RUN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[0-9]{8}T[0-9.]+Z-.*\.json$").expect("the pattern is valid"));
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_beside_results = |path: &Path| path.with_file_name("results.json").is_file();
+    PAST_RUN.is_match(&name)
+        || (FILES.contains(&&*name) && is_beside_results(path))
+        || path.ancestors().any(|folder| folder.ends_with("artifacts") && is_beside_results(folder))
 }
 
 /// Writes results.json alone.
@@ -44,10 +75,25 @@ pub fn read(path: &Path) -> Result<Results, InputError> {
     read_stored(path, "a results file", FORMAT_VERSION, |results: &Results| results.format_version)
 }
 
+/// Whether a stored name is that of a folder below `artifacts/`.
+fn is_artifacts(folder: &Path) -> bool {
+    let is_plain = folder.components().all(|part| matches!(part, Component::Normal(_)));
+    is_plain && folder.starts_with("artifacts") && folder.components().count() > 1
+}
+
+/// Removes a cell's folder of artifacts from an output folder.
+pub fn remove_artifacts(folder: &str, dir: &Path) {
+    let (Ok(real), Ok(real_dir)) = (dir.join(folder).canonicalize(), dir.canonicalize()) else { return };
+    if is_artifacts(folder.as_ref()) && real.starts_with(real_dir.join("artifacts")) {
+        // A folder that cannot be changed is reported when the results are written.
+        let _ = fs::remove_dir_all(&real);
+        let _ = real.parent().map(fs::remove_dir);
+    }
+}
+
 /// Copies a cell's folder of artifacts from one output folder to another, if the first has it.
 pub fn copy_artifacts(folder: &str, from: &Path, to: &Path) -> anyhow::Result<()> {
-    let plain = Path::new(folder).components().all(|part| matches!(part, Component::Normal(_)));
-    anyhow::ensure!(plain && Path::new(folder).starts_with("artifacts"), "`{folder}` is not a folder under artifacts/");
+    anyhow::ensure!(is_artifacts(folder.as_ref()), "`{folder}` is not a folder under artifacts/");
     let (source, target) = (from.join(folder), to.join(folder));
     let Ok(real_source) = source.canonicalize() else { return Ok(()) };
     anyhow::ensure!(real_source.starts_with(from.canonicalize()?), "`{folder}` leads out of {}", shown(from));
@@ -72,7 +118,7 @@ pub fn copy_artifacts(folder: &str, from: &Path, to: &Path) -> anyhow::Result<()
 /// A folder with one file per run.
 pub struct HistoryFolder {
     dir: PathBuf,
-    pub runs: Vec<Run>,
+    pub runs: Vec<PastRun>,
     /// The files that could not be read. They stay as they are.
     pub damaged: Vec<(PathBuf, InputError)>,
 }
@@ -97,7 +143,7 @@ impl HistoryFolder {
     }
 
     /// Adds a run, or replaces what an earlier report of the same run recorded.
-    pub fn record(&self, run: &Run) -> anyhow::Result<()> {
+    pub fn record(&self, run: &PastRun) -> anyhow::Result<()> {
         let plan: String = run.plan_id.chars().filter(char::is_ascii_alphanumeric).take(12).collect();
         let mut stem = format!("{}-{plan}", run.started_at.strftime("%Y%m%dT%H%M%S%.fZ"));
         while self.damaged.iter().any(|(path, _)| path.file_stem().is_some_and(|it| *it == *stem)) {
@@ -107,8 +153,8 @@ impl HistoryFolder {
     }
 }
 
-fn read_run(path: &Path) -> Result<Run, InputError> {
-    let run = read_stored(path, "a history file", history::FORMAT_VERSION, |run: &Run| run.format_version)?;
+fn read_run(path: &Path) -> Result<PastRun, InputError> {
+    let run = read_stored(path, "a history file", history::FORMAT_VERSION, |run: &PastRun| run.format_version)?;
     match run.damaged_row() {
         Some(title) => Err(InputError::new(format!("{}: the row {title:?} is not a status per column", shown(path)))),
         None => Ok(run),

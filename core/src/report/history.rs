@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::grid::Grid;
 use super::support::{Standing, Support};
 use super::test_rows;
-use crate::results::{Results, Status};
+use crate::results::{CellResult, Results, Status};
 use crate::version::Wanted;
 
 pub(super) const FORMAT_VERSION: u32 = 1;
@@ -25,7 +25,7 @@ const ABSENT: u8 = b'.';
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Run {
+pub struct PastRun {
     pub(super) format_version: u32,
     pub(super) plan_id: String,
     pub(super) started_at: jiff::Timestamp,
@@ -34,6 +34,9 @@ pub struct Run {
     pub(super) columns: Vec<RunColumn>,
     /// Each row's title, and a letter per column.
     rows: IndexMap<String, String>,
+    /// By title, a digest of the subject of each row that has one.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    subjects: IndexMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,23 +46,26 @@ pub(super) struct RunColumn {
     pub cluster: Option<String>,
 }
 
-impl Run {
+impl PastRun {
     pub fn of(results: &Results) -> Self {
         let results = &*test_rows::expand(results, usize::MAX);
         let grid = Grid::new(results);
         let support = Support::new(results, &grid);
-        let letter = |status| LETTERS.iter().find(|(_, it)| Some(*it) == status).map_or(ABSENT, |(letter, _)| *letter);
-        let rows = grid.rows.iter().map(|row| {
-            (row.title.clone(), row.cells.iter().map(|cell| letter(cell.map(|cell| cell.status)) as char).collect())
-        });
+        let mut rows = IndexMap::new();
+        for row in &grid.rows {
+            rows.insert(row.title.clone(), row.cells.iter().map(|cell| char::from(letter(*cell))).collect());
+        }
+        let with_subject = results.cells.iter().filter(|cell| !cell.subject.is_empty());
+        let subjects = with_subject.map(|cell| (cell.title(), subject_id(cell))).collect();
         let columns = grid.columns.iter().map(|it| RunColumn { kubernetes: it.kubernetes, cluster: it.cluster() });
         Self {
             format_version: FORMAT_VERSION,
             plan_id: results.plan_id.clone(),
             started_at: results.started_at,
-            supported: (!support.partial && !support.filtered).then(|| support.versions(Standing::Supported)),
+            supported: support.is_conclusive().then(|| support.versions(Standing::Supported)),
             columns: columns.collect(),
-            rows: rows.collect(),
+            rows,
+            subjects,
         }
     }
 
@@ -75,10 +81,24 @@ impl Run {
         self.columns.iter().position(|column| column.kubernetes == kubernetes)
     }
 
+    /// Whether this run's row of the same title answered another question.
+    pub(super) fn has_asked_otherwise(&self, cell: &CellResult) -> bool {
+        self.subjects.get(&cell.title()).is_some_and(|then| *then != subject_id(cell))
+    }
+
     /// A row's statuses, by this run's columns. It is empty if the run had no such row.
     pub(super) fn row(&self, title: &str) -> Vec<Option<Status>> {
         self.rows.get(title).map(|row| row.bytes().map(status).collect()).unwrap_or_default()
     }
+}
+
+fn subject_id(cell: &CellResult) -> String {
+    crate::text::digest(&cell.subject, 12)
+}
+
+fn letter(cell: Option<&CellResult>) -> u8 {
+    let status = cell.filter(|cell| cell.speaks_for_its_row()).map(|cell| cell.status);
+    LETTERS.iter().find(|(_, it)| Some(*it) == status).map_or(ABSENT, |(letter, _)| *letter)
 }
 
 fn status(letter: u8) -> Option<Status> {

@@ -22,6 +22,11 @@ pub fn render(results: &Results) -> anyhow::Result<String> {
     if missing.len() > 0 {
         suites.push(suite("Missing shards".into(), missing.collect()));
     }
+    if results.superseded {
+        let message = text::problem(results).unwrap_or_default();
+        let problem = Problem { kind: "superseded".into(), message, details: None };
+        suites.push(suite("The run".into(), vec![Case::new("results", "kubematrix.run", Ending::Error(problem))]));
+    }
     junit_xml::write(suites, results.started_at)
 }
 
@@ -43,6 +48,10 @@ fn case(cell: &CellResult, strict: bool) -> Case {
     };
     let problem = || Problem { kind: cell.status_name().into(), message, details: Some(explanation(cell)) };
     let ending = match cell.exit(strict) {
+        Exit::Fine if cell.stale => {
+            let message = format!("{} before the project changed", cell.status);
+            Ending::Skipped(Problem { kind: "stale".into(), message, details: None })
+        }
         Exit::Fine if matches!(cell.status, Status::Passed | Status::Flaky) => Ending::Passed,
         exit => Ending::of(exit, problem()),
     };

@@ -1,6 +1,7 @@
 //! summary.md, for a CI job's summary or a README's support table.
 
 use super::{Report, text};
+use crate::results::CellResult;
 
 /// The most items in one list.
 const LISTED: usize = 30;
@@ -8,7 +9,10 @@ const LISTED: usize = 30;
 const GRID_BYTES: usize = 600_000;
 
 pub fn render(report: &Report) -> String {
-    let sections = [verdict, differences, changes, versions, causes, grid, removals];
+    if report.results.superseded {
+        return verdict(report).join("\n\n") + "\n";
+    }
+    let sections = [verdict, differences, changes, versions, causes, outages, grid, removals];
     sections.iter().flat_map(|section| section(report)).collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
@@ -49,6 +53,10 @@ fn verdict(report: &Report) -> Vec<String> {
     let results = report.results;
     let mut blocks = vec![format!("## {}", report.support.headline())];
     blocks.extend(text::problem(results).map(|problem| format!("> **This run does not count:** {problem}.")));
+    if results.superseded {
+        return blocks;
+    }
+    blocks.extend(results.notes.iter().map(|note| format!("> **Note:** {}", escape(note))));
     let shard = results.shard.map(|shard| format!(", shard {shard}")).unwrap_or_default();
     blocks.push(format!("Run of {}{shard}: {}.", text::moment(results.started_at), text::counts(results)));
     blocks.extend(report.support.simulation());
@@ -94,9 +102,9 @@ fn versions(report: &Report) -> Vec<String> {
         ])
     }));
     let caveats = report.support.caveats.iter().map(|caveat| format!("**{}:** {}", caveat.kind, escape(&caveat.text)));
-    let passed_over = report.results.passed_over.iter().map(|why| format!("**Passed over:** {}", escape(why)));
+    let backends = report.results.passed_over.iter().map(|why| format!("**Backend:** {}", escape(why)));
     let mut blocks = vec!["### Versions".into(), table.join("\n")];
-    blocks.extend(Some(list(caveats.chain(passed_over))).filter(|list| !list.is_empty()));
+    blocks.extend(Some(list(caveats.chain(backends))).filter(|list| !list.is_empty()));
     blocks
 }
 
@@ -113,6 +121,16 @@ fn causes(report: &Report) -> Vec<String> {
     vec!["### Failures".into(), list(items)]
 }
 
+fn outages(report: &Report) -> Vec<String> {
+    let mut items = Vec::new();
+    for (title, cell) in report.grid.cells() {
+        for outage in text::outages(cell) {
+            items.push(format!("**On {}:** {}: {}", cell.kubernetes, escape(title), escape(&outage)));
+        }
+    }
+    if items.is_empty() { Vec::new() } else { vec!["### Outages".into(), list(items)] }
+}
+
 fn grid(report: &Report) -> Vec<String> {
     let grid = &report.grid;
     let versions = grid.columns.iter().map(|column| column.kubernetes.to_string());
@@ -122,7 +140,7 @@ fn grid(report: &Report) -> Vec<String> {
     while table.len() < GRID_BYTES
         && let Some(next) = rows.next()
     {
-        let cells = next.cells.iter().map(|cell| cell.map_or("", |cell| text::symbol(cell.status)).into());
+        let cells = next.cells.iter().map(|cell| cell.map(mark).unwrap_or_default());
         table.push_str(&format!("\n{}", row([escape(&next.title)].into_iter().chain(cells))));
     }
     let statuses = text::tally_of(report.results.cells.iter().map(|cell| cell.status));
@@ -133,6 +151,10 @@ fn grid(report: &Report) -> Vec<String> {
     }
     blocks.extend(text::tests_left_out(report.results));
     blocks
+}
+
+fn mark(cell: &CellResult) -> String {
+    format!("{}{}", text::symbol(cell.status), if cell.stale { " stale" } else { "" })
 }
 
 fn removals(report: &Report) -> Vec<String> {

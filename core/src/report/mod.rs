@@ -13,14 +13,20 @@ mod junit;
 pub mod junit_xml;
 mod markdown;
 mod merge;
+mod rerun;
+mod subjects;
 mod support;
 mod test_rows;
 pub mod text;
 mod trend;
 
-pub use files::{HistoryFolder, copy_artifacts, read, write, write_results, write_with_history};
-pub use history::Run;
-pub use merge::{Merged, merge, rerun};
+pub use files::{
+    HistoryFolder, copy_artifacts, is_output, read, remove_artifacts, supersede, write, write_results,
+    write_with_history,
+};
+pub use history::PastRun;
+pub use merge::{Merged, merge};
+pub use rerun::{Circumstances, Resumed, rerun, resume};
 
 use crate::results::Results;
 
@@ -38,7 +44,7 @@ struct Report<'a> {
 
 impl<'a> Report<'a> {
     /// `results` have been given their tests' rows.
-    fn new(results: &'a Results, history: &'a [Run]) -> Self {
+    fn new(results: &'a Results, history: &'a [PastRun]) -> Self {
         let grid = grid::Grid::new(results);
         let support = support::Support::new(results, &grid);
         let trend = trend::Trend::new(results, &grid, &support, history);

@@ -1,11 +1,16 @@
 //! Which versions a run shows to be supported, and with what caveats.
 
+use std::fmt;
+
 use indexmap::IndexMap;
+use serde::Serialize;
 
 use super::grid::{Column, Grid};
 use super::text;
 use crate::results::{CellResult, Exit, Reason, Results, RowKind, Status};
 use crate::version::Wanted;
+
+const SIMULATED: &str = "with simulated nodes, where no image ran";
 
 pub struct Support {
     /// One per column of the grid.
@@ -16,8 +21,11 @@ pub struct Support {
     pub simulated: Vec<Wanted>,
     /// The results hold only part of the plan, so they cannot show that nothing failed.
     pub partial: bool,
-    /// Only some scenarios were chosen, so a version on which they pass is not shown to be supported.
+    /// Only some scenarios or tests were chosen, so a version on which they pass is not shown to be supported.
     pub filtered: bool,
+    /// Some results are of an earlier state of the project.
+    stale: bool,
+    superseded: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,12 +33,33 @@ pub enum Standing {
     Supported,
     /// It would be supported if the chosen scenarios were all.
     Passing,
+    /// What ran has passed, but a cell that applies to the version could not run.
+    PartlyTested,
+    /// It would be supported if the project had not changed since some of its cells ran.
+    Stale,
     Failing,
     /// The harness or a cluster broke, or a required upgrade could not be tried.
     Inconclusive,
     Unavailable,
     /// Nothing failed, but nothing passed either.
     Untested,
+}
+
+/// One sentence, in the parts that the page sets differently.
+#[derive(Serialize)]
+pub struct Headline {
+    claim: String,
+    range: String,
+    /// What the claim does not show.
+    limit: String,
+    /// The status whose colour the range has.
+    status: Status,
+}
+
+impl fmt::Display for Headline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.claim, self.range, self.limit)
+    }
 }
 
 pub struct Caveat {
@@ -43,6 +72,8 @@ impl Standing {
         match self {
             Self::Supported => "supported",
             Self::Passing => "passing",
+            Self::PartlyTested => "partly tested",
+            Self::Stale => "stale",
             Self::Failing => "failing",
             Self::Inconclusive => "inconclusive",
             Self::Unavailable => "unavailable",
@@ -54,6 +85,7 @@ impl Standing {
     pub(crate) fn looks_like(self) -> Status {
         match self {
             Self::Supported | Self::Passing => Status::Passed,
+            Self::PartlyTested | Self::Stale => Status::Flaky,
             Self::Failing => Status::Failed,
             Self::Inconclusive => Status::Error,
             Self::Unavailable => Status::Unavailable,
@@ -71,12 +103,31 @@ impl Standing {
             Self::Unavailable
         } else if partial || lacks_version || any(&|cell| cell.exit(strict) == Exit::Broken) {
             Self::Inconclusive
-        } else if any(&|cell| matches!(cell.status, Status::Passed | Status::Flaky)) {
-            if results.filtered { Self::Passing } else { Self::Supported }
-        } else {
+        } else if any(&CellResult::is_inconclusive) {
+            // On an optional version, where it leaves the exit code alone.
+            Self::Inconclusive
+        } else if !any(&|cell| matches!(cell.status, Status::Passed | Status::Flaky)) {
             Self::Untested
+        } else if any(&|cell| cell.stale) {
+            Self::Stale
+        } else if results.filtered || any(&|cell| !cell.part.is_empty()) {
+            Self::Passing
+        } else if any(&could_not_run) {
+            Self::PartlyTested
+        } else {
+            Self::Supported
         }
     }
+
+    /// Whether something has passed and nothing has gone wrong.
+    fn is_hopeful(self) -> bool {
+        matches!(self, Self::Supported | Self::Passing | Self::PartlyTested | Self::Stale)
+    }
+}
+
+/// Whether the cell applies to its version, and the backend or a source kept it from running.
+fn could_not_run(cell: &CellResult) -> bool {
+    matches!(cell.reason, Some(Reason::NeedsContainers | Reason::Backend | Reason::Hop))
 }
 
 impl Support {
@@ -84,41 +135,66 @@ impl Support {
         let partial = !results.missing_shards.is_empty() || results.shard.is_some_and(|shard| shard.count > 1);
         let judged = grid.columns.iter().map(|column| (column, Standing::of(column, results, partial)));
         let judged: Vec<(&Column, Standing)> = judged.collect();
-        let supported = judged.iter().filter(|(_, verdict)| matches!(verdict, Standing::Supported | Standing::Passing));
+        let supported = judged.iter().filter(|(_, verdict)| verdict.is_hopeful());
         Self {
             caveats: caveats(supported.flat_map(|(column, _)| column.cells.iter().copied())),
             verdicts: judged.iter().map(|(column, verdict)| (column.kubernetes, *verdict)).collect(),
             simulated: grid.columns.iter().filter(|column| column.simulated()).map(|it| it.kubernetes).collect(),
             partial,
-            filtered: results.filtered,
+            filtered: results.filtered || results.cells.iter().any(|cell| !cell.part.is_empty()),
+            stale: results.cells.iter().any(|cell| cell.stale),
+            superseded: results.superseded,
         }
+    }
+
+    /// Whether a version that is not supported here has really not earned it.
+    pub fn is_conclusive(&self) -> bool {
+        !self.partial && !self.filtered && !self.stale && !self.superseded
+    }
+
+    /// The versions of one verdict as two ranges, either of which may be empty: on real nodes, and on simulated ones.
+    pub fn ranges_by_node(&self, wanted: Standing) -> (String, String) {
+        let (simulated, real): (Vec<_>, Vec<_>) =
+            self.versions(wanted).into_iter().partition(|version| self.simulated.contains(version));
+        (text::ranges(real), text::ranges(simulated))
     }
 
     pub fn versions(&self, wanted: Standing) -> Vec<Wanted> {
         self.verdicts.iter().filter(|(_, verdict)| *verdict == wanted).map(|(version, _)| *version).collect()
     }
 
-    /// The supported range; none if no version earned it.
-    pub fn range(&self) -> Option<String> {
-        Some(text::ranges(self.versions(Standing::Supported))).filter(|range| !range.is_empty())
-    }
-
     /// The other versions, as a range per verdict.
     pub fn others(&self) -> Vec<(Standing, String)> {
-        [Standing::Passing, Standing::Failing, Standing::Inconclusive, Standing::Unavailable, Standing::Untested]
+        use Standing::*;
+        [Passing, PartlyTested, Stale, Failing, Inconclusive, Unavailable, Untested]
             .into_iter()
             .map(|verdict| (verdict, text::ranges(self.versions(verdict))))
             .filter(|(_, range)| !range.is_empty())
             .collect()
     }
 
-    pub(crate) fn headline(&self) -> String {
-        match self.range() {
-            Some(range) => format!("Supported on Kubernetes {range}"),
-            None if self.filtered => "Support is unknown: only some scenarios were run".into(),
-            None if self.partial => "Support is unknown: these results hold only part of the plan".into(),
-            None => "No Kubernetes version is shown to be supported".into(),
+    pub(crate) fn headline(&self) -> Headline {
+        for (verdict, words) in [(Standing::Supported, "Supported"), (Standing::PartlyTested, "Partly tested")] {
+            let (range, limit) = match self.ranges_by_node(verdict) {
+                (real, simulated) if real.is_empty() && simulated.is_empty() => continue,
+                (real, simulated) if simulated.is_empty() => (real, String::new()),
+                (real, simulated) if real.is_empty() => (simulated, format!(" {SIMULATED}")),
+                (real, simulated) => (real, format!(", and on {simulated} {SIMULATED}")),
+            };
+            return Headline { claim: format!("{words} on Kubernetes "), range, limit, status: verdict.looks_like() };
         }
+        let claim = if self.superseded {
+            "Support is unknown: the latest run has no results"
+        } else if self.filtered {
+            "Support is unknown: only some scenarios or tests were run"
+        } else if self.partial {
+            "Support is unknown: these results hold only part of the plan"
+        } else if !self.versions(Standing::Stale).is_empty() {
+            "Support is unknown: the project has changed since some cells ran"
+        } else {
+            "No Kubernetes version is shown to be supported"
+        };
+        Headline { claim: claim.into(), range: String::new(), limit: String::new(), status: Status::Skipped }
     }
 
     pub(crate) fn simulation(&self) -> Option<String> {
@@ -146,9 +222,9 @@ fn caveats<'a>(cells: impl Iterator<Item = &'a CellResult>) -> Vec<Caveat> {
         groups.entry((kind, why)).or_default().push(cell);
     }
     groups.sort_by_key(|(kind, _), _| *kind);
-    let caveat = |((kind, why), cells): (_, Vec<_>)| {
-        let places = text::some_of(text::places(cells), 8, "; ");
-        Caveat { kind, text: format!("{places}: {why}") }
+    let caveat = |((kind, why), cells): (_, Vec<&CellResult>)| Caveat {
+        kind,
+        text: format!("{}: {why}", text::brief_places(&cells, 4)),
     };
     groups.into_iter().map(caveat).collect()
 }

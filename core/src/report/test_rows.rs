@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 
+use super::subjects;
 use crate::results::{CellResult, Results, RowKind, Status, StepResult, TestResult};
 use crate::scenario::SUITE_NAME;
 use crate::text::shell_line;
@@ -14,8 +15,13 @@ use crate::text::shell_line;
 /// A scenario gets at most `most` such rows, and those that have passed everywhere are the first to go without. A test
 /// with no row stays in its cell's `tests`.
 pub fn expand(results: &Results, most: usize) -> Cow<'_, Results> {
+    // No report shows a verdict that is not the latest run's.
+    if results.superseded {
+        return Cow::Owned(results.without_cells());
+    }
+    let results = subjects::name_apart(results);
     if results.cells.iter().all(|cell| cell.tests.is_empty()) {
-        return Cow::Borrowed(results);
+        return results;
     }
     let mut scenarios: IndexMap<String, Vec<&CellResult>> = IndexMap::new();
     for cell in &results.cells {
@@ -73,6 +79,7 @@ fn pattern_of(cell: &CellResult) -> CellResult {
         kubelet: cell.kubelet,
         backend: cell.backend.clone(),
         node: cell.node,
+        stale: cell.stale,
         status: Status::Skipped,
         message: String::new(),
         ..CellResult::unrun("", cell.kubernetes, IndexMap::new())
@@ -106,16 +113,18 @@ fn cell_of(mut row: CellResult, test: Option<&TestResult>, scenario: &CellResult
         });
     }
     if !matches!(test.status, Status::Passed | Status::Skipped) {
-        row.repro = repro_of(&scenario.repro, &test.name);
+        row.repro = repro_of(scenario, &test.name);
         row.artifacts.clone_from(&scenario.artifacts);
     }
     row
 }
 
-/// A cell's command begins with `kubematrix` and `run` or `suite`.
-fn repro_of(of_cell: &str, test: &str) -> String {
-    match of_cell.splitn(3, ' ').collect::<Vec<_>>()[..] {
-        [program, command, rest] => format!("{program} {command} {} {rest}", shell_line([format!("--test={test}")])),
-        _ => String::new(),
+/// A cell's command begins with `kubematrix` and `run` or `suite`. That of a part names its tests already.
+fn repro_of(cell: &CellResult, test: &str) -> String {
+    match cell.repro.splitn(3, ' ').collect::<Vec<_>>()[..] {
+        [program, command, rest] if cell.part.is_empty() => {
+            format!("{program} {command} {} {rest}", shell_line([format!("--test={test}")]))
+        }
+        _ => cell.repro.clone(),
     }
 }

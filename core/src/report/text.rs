@@ -114,6 +114,16 @@ pub fn places<'a>(cells: impl IntoIterator<Item = &'a CellResult>) -> Vec<String
     rows.into_iter().map(|(title, versions)| format!("{} on {}", one_line(&title), ranges(versions))).collect()
 }
 
+/// The same as one phrase. More than `most` scenarios are only counted, as in `12 scenarios on 1.15–1.22`.
+pub fn brief_places(cells: &[&CellResult], most: usize) -> String {
+    let places = places(cells.iter().copied());
+    if places.len() <= most {
+        return places.join("; ");
+    }
+    let noun = if cells.iter().all(|cell| cell.kind != RowKind::Scenario) { "test" } else { "scenario" };
+    format!("{} on {}", count(places.len(), noun), ranges(cells.iter().map(|cell| cell.kubernetes)))
+}
+
 /// The first `most` items, and how many were left out.
 pub fn some_of(items: impl IntoIterator<Item = String>, most: usize, separator: &str) -> String {
     let mut items = items.into_iter();
@@ -129,7 +139,29 @@ pub(crate) fn remarks(cell: &CellResult) -> Vec<(&'static str, String)> {
     let stand_ins = cell.caveats.iter().map(|caveat| ("Stand-in", headline(caveat)));
     let warnings = cell.warnings.iter().map(|warning| ("Warning", headline(warning)));
     let mended = cell.earlier_attempts.last().filter(|_| cell.status == Status::Passed);
-    stand_ins.chain(warnings).chain(mended.map(|failure| ("Failed before", headline(failure)))).collect()
+    let mut remarks: Vec<_> = warnings.chain(stand_ins).collect();
+    remarks.extend(mended.map(|failure| ("Failed before", headline(failure))));
+    if cell.stale && cell.kind == RowKind::Scenario {
+        remarks.push(("Stale", "the project has changed since this result".into()));
+    }
+    if !cell.part.is_empty() {
+        remarks.push(("In part", headline(&format!("the last run was of {} alone", cell.part.join(", ")))));
+    }
+    remarks
+}
+
+/// A line for each outage that a probe of the cell saw.
+pub(crate) fn outages(cell: &CellResult) -> Vec<String> {
+    let mut lines = Vec::new();
+    for probe in &cell.probes {
+        for outage in &probe.outages {
+            let step = cell.steps.get(outage.step).map_or("the last step", |step| &step.name);
+            let why =
+                if outage.message.is_empty() { String::new() } else { format!(": {}", headline(&outage.message)) };
+            lines.push(format!("{} was out for {}, beginning in {step}{why}", probe.target, duration(outage.seconds)));
+        }
+    }
+    lines
 }
 
 /// A line for each of a cell's steps and warnings.
@@ -139,7 +171,13 @@ pub(crate) fn transcript(cell: &CellResult) -> String {
         lines += &format!("{}: {} ({})\n", step.status, step.name, duration(step.seconds));
         lines.extend(step.warnings.iter().map(|warning| format!("  Warning: {warning}\n")));
     }
+    lines.extend(outages(cell).iter().map(|outage| format!("Outage: {outage}\n")));
     lines
+}
+
+/// The status whose colour a cell is shown with. A pass is green only if it is of the project as it is now.
+pub(crate) fn looks_like(cell: &CellResult) -> Status {
+    if cell.stale && cell.status == Status::Passed { Status::Unavailable } else { cell.status }
 }
 
 pub(crate) fn symbol(status: Status) -> &'static str {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use super::grid::Grid;
-use super::history::Run;
+use super::history::PastRun;
 use super::support::{Standing, Support};
 use super::text;
-use crate::results::{CellResult, Results, Status};
+use crate::results::{CellResult, Results, RowKind, Status};
 
 /// How many runs a cell's history shows, this one included.
 pub const RUNS: usize = 30;
@@ -90,22 +90,31 @@ impl Change {
 
 impl<'a> Trend<'a> {
     /// Compares with the runs that started before this one, so a run that is reported twice reads the same.
-    pub fn new(results: &Results, grid: &Grid<'a>, support: &Support, history: &[Run]) -> Option<Self> {
+    pub fn new(results: &Results, grid: &Grid<'a>, support: &Support, history: &[PastRun]) -> Option<Self> {
         let earlier = history.iter().filter(|run| run.started_at < results.started_at);
-        let earlier: BTreeMap<_, &Run> = earlier.map(|run| ((run.started_at, &run.plan_id), run)).collect();
-        let earlier: Vec<&Run> = earlier.values().skip(earlier.len().saturating_sub(RUNS - 1)).copied().collect();
-        let previous = *earlier.last()?;
+        let earlier: BTreeMap<_, &PastRun> = earlier.map(|run| ((run.started_at, &run.plan_id), run)).collect();
+        let earlier: Vec<&PastRun> = earlier.values().skip(earlier.len().saturating_sub(RUNS - 1)).copied().collect();
+        let previous = *earlier.last().filter(|_| !results.superseded)?;
 
         let columns_in_runs: Vec<Vec<Option<usize>>> =
             grid.columns.iter().map(|it| earlier.iter().map(|run| run.column(it.kubernetes)).collect()).collect();
         let mut cells = Vec::new();
+        // For each run, whether it had another subject. The rows of tests follow their scenario's, and share its.
+        let mut is_foreign = vec![false; earlier.len()];
         for row in &grid.rows {
-            let rows: Vec<_> = earlier.iter().map(|run| run.row(&row.title)).collect();
+            if let Some(cell) = row.cells.iter().flatten().find(|cell| cell.kind == RowKind::Scenario) {
+                is_foreign = earlier.iter().map(|run| run.has_asked_otherwise(cell)).collect();
+            }
+            let mut rows = Vec::new();
+            for (run, is_foreign) in earlier.iter().zip(&is_foreign) {
+                rows.push(if *is_foreign { Vec::new() } else { run.row(&row.title) });
+            }
             for (cell, columns) in row.cells.iter().zip(&columns_in_runs) {
                 let Some(cell) = *cell else { continue };
                 let mut statuses: Vec<_> = rows.iter().zip(columns).map(|(row, at)| *row.get((*at)?)?).collect();
-                let changes = Change::between(&statuses, cell.status);
-                statuses.push(Some(cell.status));
+                let now = cell.speaks_for_its_row().then_some(cell.status);
+                let changes = now.map(|now| Change::between(&statuses, now)).unwrap_or_default();
+                statuses.push(now);
                 cells.push(CellTrend { cell, statuses, changes });
             }
         }
@@ -142,9 +151,9 @@ impl<'a> Trend<'a> {
     }
 }
 
-fn support_notes(support: &Support, earlier: &[&Run]) -> Vec<String> {
+fn support_notes(support: &Support, earlier: &[&PastRun]) -> Vec<String> {
     let before = earlier.iter().rev().find_map(|run| run.supported.as_ref());
-    let Some(before) = before.filter(|_| !support.partial && !support.filtered) else { return Vec::new() };
+    let Some(before) = before.filter(|_| support.is_conclusive()) else { return Vec::new() };
     // A version that this run leaves out has lost nothing.
     let before: &Vec<_> =
         &before.iter().copied().filter(|it| support.verdicts.iter().any(|(ran, _)| ran == it)).collect();
@@ -158,7 +167,7 @@ fn support_notes(support: &Support, earlier: &[&Run]) -> Vec<String> {
 }
 
 /// A new patch or another backend is often why a cell changed.
-fn cluster_notes(grid: &Grid, previous: &Run) -> Vec<String> {
+fn cluster_notes(grid: &Grid, previous: &PastRun) -> Vec<String> {
     let notes = grid.columns.iter().filter_map(|column| {
         let before = previous.columns[previous.column(column.kubernetes)?].cluster.as_ref()?;
         let now = column.cluster().filter(|now| now != before)?;

@@ -1,12 +1,12 @@
 //! The result of one cell.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::Exit;
+use super::{Exit, ProbeResult};
 use crate::release::Assessment;
 use crate::version::{Version, Wanted};
 
@@ -24,6 +24,15 @@ pub struct CellResult {
     /// The next minor, if `check` was asked to upgrade the cluster to it under the release.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hop: Option<Wanted>,
+    /// The tests that `--test` chose. It is empty if the cell ran whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub part: Vec<String>,
+    /// It was kept from a run on another state of the project.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stale: bool,
+    /// When its own run started, if that is not the one that the results name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ran_at: Option<jiff::Timestamp>,
     /// Whether the cell may be `unavailable` without exit code 3, unless the run is strict.
     #[serde(default)]
     pub optional: bool,
@@ -66,7 +75,7 @@ pub struct CellResult {
     /// The tests of its `suite` steps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tests: Vec<TestResult>,
-    /// Which of its `suite` steps, counted from 1, ran all of its tests and failed only because some did.
+    /// Which of its `suite` steps, counted from 1, failed only because some of its tests did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed_suite: Option<u32>,
     /// In a cell with a suite, the APIs of each version that the cluster had.
@@ -75,6 +84,11 @@ pub struct CellResult {
     /// What each of its `check` steps found.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Assessment>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub probes: Vec<ProbeResult>,
+    /// A test has passed that is declared to fail, so the cell must not be tried again.
+    #[serde(skip)]
+    pub defies_declaration: bool,
     /// Only the reports make cells of another kind than a scenario's.
     #[serde(skip)]
     pub kind: RowKind,
@@ -204,6 +218,9 @@ impl CellResult {
             axes,
             subject: String::new(),
             hop: None,
+            part: Vec::new(),
+            stale: false,
+            ran_at: None,
             optional: false,
             version: None,
             kubelet: None,
@@ -225,11 +242,13 @@ impl CellResult {
             failed_suite: None,
             apis: Vec::new(),
             checks: Vec::new(),
+            probes: Vec::new(),
+            defies_declaration: false,
             kind: RowKind::Scenario,
         }
     }
 
-    /// The row's name, such as `downscale[to=1]`. With `kubernetes` it identifies the cell.
+    /// The row's name, such as `downscale[to=1]`.
     pub fn title(&self) -> String {
         if self.axes.is_empty() {
             return self.scenario.clone();
@@ -238,44 +257,19 @@ impl CellResult {
         format!("{}[{}]", self.scenario, axes.join(", "))
     }
 
-    /// What tells the cell from every other of its plan.
-    pub fn key(&self) -> (String, Wanted) {
-        (self.title(), self.kubernetes)
+    /// What tells its row from every other: the title and the subject.
+    pub fn row(&self) -> (String, String) {
+        (self.title(), self.subject.clone())
     }
 
-    /// Makes this the attempt after `earlier`.
-    pub fn follow(&mut self, earlier: Self) {
-        let has_mended_a_test = self.mark_flaky_tests(&earlier.tests);
-        self.add_apis(&earlier);
-        self.attempts += earlier.attempts;
-        self.earlier_attempts = [earlier.earlier_attempts, vec![earlier.message]].concat();
-        self.artifacts = self.artifacts.take().or(earlier.artifacts);
-        if self.status == Status::Passed || (has_mended_a_test && self.exit(false) == Exit::Fine) {
-            self.status = Status::Flaky;
-            self.message = format!("passed on attempt {}", self.attempts);
-        }
+    /// What tells the cell from every other.
+    pub fn key(&self) -> ((String, String), Wanted) {
+        (self.row(), self.kubernetes)
     }
 
-    /// Returns whether any test has passed that had failed.
-    fn mark_flaky_tests(&mut self, earlier: &[TestResult]) -> bool {
-        let unsteady = earlier.iter().filter(|test| matches!(test.status, Status::Failed | Status::Flaky));
-        let messages: HashMap<&str, &String> = unsteady.map(|test| (test.name.as_str(), &test.message)).collect();
-        let mut any = false;
-        for test in self.tests.iter_mut().filter(|test| test.status == Status::Passed) {
-            if let Some(message) = messages.get(test.name.as_str()) {
-                test.status = Status::Flaky;
-                test.message.clone_from(message);
-                any = true;
-            }
-        }
-        any
-    }
-
-    /// An attempt that ran only the failed tests has not made the calls of the others.
-    pub(crate) fn add_apis(&mut self, earlier: &Self) {
-        if earlier.failed_suite.is_some() {
-            self.apis.extend(earlier.apis.iter().filter(|apis| !self.apis.contains(apis)).cloned().collect::<Vec<_>>());
-        }
+    /// Whether its status is that of the whole cell in this run, as a history needs it.
+    pub fn speaks_for_its_row(&self) -> bool {
+        !self.stale && (self.part.is_empty() || self.status == Status::Failed)
     }
 
     /// How a grid puts its status.
@@ -283,18 +277,6 @@ impl CellResult {
         match self.kind {
             RowKind::Scenario | RowKind::Test => self.status.name(),
             RowKind::UnreportedTest | RowKind::UnreachedTest => "not run",
-        }
-    }
-
-    /// Whether this result outlives a later one of the same cell. What went wrong is not mended by not running again.
-    pub(crate) fn stands_against(&self, later: &Self) -> bool {
-        let unable = later.reason.is_some_and(|reason| reason != Reason::NotApplicable);
-        let untried = later.status == Status::Error && later.attempts == 0;
-        match self.status {
-            Status::Failed => unable || untried,
-            Status::Error => self.attempts > 0 && (unable || untried),
-            Status::Flaky => unable,
-            _ => false,
         }
     }
 

@@ -10,6 +10,7 @@ mod late;
 mod notes;
 pub mod patterns;
 pub mod schema;
+mod secrets;
 mod step;
 mod values;
 mod variant;

@@ -10,13 +10,14 @@ use kubematrix_core::config::Config;
 use kubematrix_core::diagnostic::{InputError, shown};
 use kubematrix_core::discover;
 use kubematrix_core::plan::{Plan, Selection};
-use kubematrix_core::report::text;
+use kubematrix_core::report::{self, text};
 use kubematrix_core::results::{CellResult, Exit, Status};
 use kubematrix_core::scenario::Scenario;
 use kubematrix_core::version::{Range, Version, Wanted};
 use serde_json::json;
 
-use super::execute::{Execution, prepare};
+use super::execute::Execution;
+use super::prepare::prepare;
 use super::select::{Clusters, Variables};
 use super::session::Session;
 use super::suite::Tool;
@@ -60,6 +61,8 @@ struct Bisection<'a> {
     session: &'a mut Session,
     execution: &'a mut Execution,
     tried: BTreeMap<Wanted, CellResult>,
+    /// Those of them that have given the same result twice.
+    confirmed: BTreeSet<Wanted>,
     /// The releases that gave no result, each with the reason.
     untried: BTreeMap<Wanted, String>,
 }
@@ -83,6 +86,12 @@ impl Args {
 }
 
 pub async fn run(args: Args, flag: &ConfigFlag) -> Ending {
+    // The releases that an earlier search tried need not be those that this one tries.
+    for entry in args.out.read_dir().into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().parse::<Version>().is_ok() {
+            report::supersede(&entry.path())?;
+        }
+    }
     let config = args.scenario.as_ref().map_or_else(|| flag.load(), |scenario| run::config_for(scenario, flag))?;
     run_in(args, config, Session::open).await
 }
@@ -105,6 +114,7 @@ pub(super) async fn run_in(
     execution.options.ignore_known_failures = true;
     execution.filtered = true;
     execution.is_prepared = true;
+    execution.records_project = false;
     execution.tests.extend(args.test.clone());
     execution.suite_words = suite.as_ref().map(|_| args.tool.words());
     let mut bisection = Bisection {
@@ -113,6 +123,7 @@ pub(super) async fn run_in(
         session: &mut session,
         execution: &mut execution,
         tried: BTreeMap::new(),
+        confirmed: BTreeSet::new(),
         untried: BTreeMap::new(),
     };
     let ending = bisection.run(asked, &plan.cells[0].variant.scenario.name).await;
@@ -127,12 +138,12 @@ impl Bisection<'_> {
             releases.extend(self.earlier_patches(newest, None).await?);
         }
         self.session.unless_interrupted(prepare(self.session, &[scenario])).await??;
-        let mut found = self.search(releases, false).await?;
-        // A minor means its newest patch.
-        if let Next::Changes { before, after } = found {
-            let patches = self.earlier_patches(after, Some(before)).await?;
-            found =
-                self.search(patches.into_iter().chain([before, after]).collect(), before.minor < after.minor).await?;
+        let mut found = self.search(&releases).await?;
+        while let Next::Changes { before, after } = found {
+            if self.confirm(before).await? && self.confirm(after).await? {
+                break;
+            }
+            found = self.search(&releases).await?;
         }
         let (before, after, exit) = match found {
             Next::Changes { before, after } => (before, after, Exit::Fine),
@@ -179,15 +190,41 @@ impl Bisection<'_> {
         self.obtainable(patches.filter(is_open).collect::<Vec<_>>().into_iter()).await
     }
 
-    async fn search(&mut self, releases: BTreeSet<Wanted>, oldest_first: bool) -> Result<Next, Error> {
+    async fn search(&mut self, releases: &BTreeSet<Wanted>) -> Result<Next, Error> {
+        let found = self.halve(releases.clone(), false).await?;
+        let Next::Changes { before, after } = found else { return Ok(found) };
+        // A minor means its newest patch.
+        let mut patches = self.earlier_patches(after, Some(before)).await?;
+        patches.extend([before, after]);
+        self.halve(patches, before.minor < after.minor).await
+    }
+
+    async fn halve(&mut self, releases: BTreeSet<Wanted>, oldest_first: bool) -> Result<Next, Error> {
         let mut search = Search::new(releases);
         while let Next::Try(release) = search.next(oldest_first) {
-            if !self.tried.contains_key(&release) {
+            if !self.tried.contains_key(&release) && !self.untried.contains_key(&release) {
                 self.try_on(release).await?;
             }
-            search.record(release, self.tried.get(&release).map(|cell| cell.status != Status::Failed));
+            search.record(release, self.tried.get(&release).map(passes));
         }
         Ok(search.next(oldest_first))
+    }
+
+    /// Runs a release once more. One that does not give the same result again leaves the search.
+    async fn confirm(&mut self, release: Wanted) -> Result<bool, Error> {
+        if self.confirmed.contains(&release) {
+            return Ok(true);
+        }
+        let first = self.tried.remove(&release);
+        self.try_on(release).await?;
+        let Some((first, second)) = first.as_ref().zip(self.tried.get(&release)) else { return Ok(false) };
+        if passes(first) == passes(second) {
+            self.confirmed.insert(release);
+            return Ok(true);
+        }
+        self.tried.remove(&release);
+        self.untried.insert(release, "it passed once and failed once, so the version does not decide".into());
+        Ok(false)
     }
 
     async fn try_on(&mut self, release: Wanted) -> Result<(), Error> {
@@ -199,9 +236,10 @@ impl Bisection<'_> {
         }
         let has_failed_step = cell.steps.iter().any(|step| step.status == Status::Failed);
         let lacks_its_test = self.args.test.is_some() && cell.status == Status::Failed && !has_failed_step;
-        match cell.status.ran() && !lacks_its_test {
-            true => _ = self.tried.insert(release, cell),
-            false => _ = self.untried.insert(release, cell.message),
+        if cell.status.ran() && !lacks_its_test {
+            self.tried.insert(release, cell);
+        } else {
+            self.untried.insert(release, cell.message);
         }
         Ok(())
     }
@@ -233,6 +271,10 @@ impl Bisection<'_> {
     }
 }
 
+fn passes(cell: &CellResult) -> bool {
+    cell.status != Status::Failed
+}
+
 fn word(cell: &CellResult) -> &'static str {
-    if cell.status == Status::Failed { "fails" } else { "passes" }
+    if passes(cell) { "passes" } else { "fails" }
 }

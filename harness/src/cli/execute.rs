@@ -1,28 +1,28 @@
-//! From a plan to its reports: what `matrix`, `run`, `suite` and `bisect` share.
+//! From a plan to its reports: what `matrix`, `run`, `check`, `suite` and `bisect` share.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use kubematrix_core::diagnostic::shown;
 use kubematrix_core::plan::{Cell, Plan};
-use kubematrix_core::redact::Redactor;
-use kubematrix_core::results::{CellResult, FORMAT_VERSION, Results, Shard};
+use kubematrix_core::redact::{KNOWN, MASK, Redactor};
+use kubematrix_core::report;
+use kubematrix_core::results::{CellResult, Results, Shard};
 use kubematrix_core::scenario::{Name, Overrides};
 use kubematrix_core::suite::Choice;
-use kubematrix_core::{report, text};
-use tokio::process::Command;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
-use super::progress::Progress;
-use super::repro::Repro;
+use super::prepare::prepare;
+use super::progress::{Detail, Progress};
+use super::project::Snapshot;
+use super::repro::{Repro, Repros};
 use super::say;
 use super::session::Session;
 use crate::cluster::Context;
-use crate::host::{self, Child, threads};
+use crate::host::threads;
 use crate::resolve::Assignment;
 use crate::runner::events::{Event, Events};
 use crate::runner::pool::Pool;
@@ -35,7 +35,7 @@ pub struct Execution {
     pub strict: bool,
     /// Whether it is less than the whole matrix, beyond what the plan knows.
     pub filtered: bool,
-    pub show_steps: bool,
+    pub detail: Detail,
     /// `--only-failed`: the results that this run's are merged into.
     pub earlier: Option<Results>,
     /// `--test`.
@@ -44,8 +44,19 @@ pub struct Execution {
     pub suite_words: Option<Vec<String>>,
     /// Whether `prepare` has been run already.
     pub is_prepared: bool,
+    /// Whether the results may be merged with others, and so have to say what state of the project they are of.
+    pub records_project: bool,
     pool: Pool,
     events: UnboundedReceiver<Event>,
+}
+
+/// The cells of a plan that can run, and what their results are written with.
+struct Batch {
+    jobs: Vec<Job>,
+    /// One for each cell of the plan.
+    repros: Vec<Repro>,
+    /// Those of all its cells. What one has shown to be a secret also stands in the command of every other.
+    secrets: Redactor,
 }
 
 impl Execution {
@@ -59,11 +70,12 @@ impl Execution {
             shard: None,
             strict: false,
             filtered: false,
-            show_steps: false,
+            detail: Detail::Cells,
             earlier: None,
             tests: Vec::new(),
             suite_words: None,
             is_prepared: false,
+            records_project: true,
             pool,
             events,
         }
@@ -79,106 +91,132 @@ impl Execution {
 
     pub async fn run_quietly(&mut self, session: &mut Session, plan: &Plan) -> Result<Results> {
         let started = Instant::now();
+        let snapshot = self.records_project.then(|| Snapshot::take(&session.context.config.root)).flatten();
+        let earlier_state = self.earlier.as_ref().and_then(|earlier| earlier.project.as_ref());
+        let mut written = earlier_state.map(|state| state.written.clone()).unwrap_or_default();
         let mut results = Results {
-            format_version: FORMAT_VERSION,
-            plan_id: plan.id.clone(),
-            shard: self.shard,
-            strict: self.strict,
-            complete: false,
-            started_at: jiff::Timestamp::now(),
-            seconds: 0.0,
-            passed_over: Vec::new(),
-            missing_shards: Vec::new(),
-            filtered: self.filtered || plan.filtered || !self.tests.is_empty(),
-            content_id: Some(plan.content_id.clone()),
-            cells: plan.cells.iter().map(Cell::unrun).collect(),
+            project: snapshot.as_ref().map(|snapshot| snapshot.state(written.clone())),
+            filtered: self.filtered || plan.filtered,
+            ..begun(plan, self.shard, self.strict)
         };
+        for cell in &mut results.cells {
+            cell.part.clone_from(&self.tests);
+        }
+        self.discard_artifacts(&results);
         // However this run ends, the last one's green reports are gone.
         self.write(&results)?;
-        // An earlier result may still stand, so its artifacts stay until its cell starts.
-        if self.earlier.is_none() {
-            results.cells.iter().for_each(|cell| artifacts::discard(cell, &self.options.out));
-        }
-        plan.warnings.iter().for_each(|it| session.note(&it.render_warning(console::colors_enabled_stderr())));
-        for Name(name) in self.overrides.keys() {
-            let declares = |cell: &Cell| cell.variant.scenario.declares(name);
-            if !session.context.config.file.vars.contains_key(&Name(name.clone())) && !plan.cells.iter().any(declares) {
-                session.note(&format!("note: no `vars` or `axes` has `{name}`, which --var sets; is it spelt right?"));
-            }
-        }
+        self.warn_of_input(session, plan);
+
         let interrupt = session.interrupt.clone();
         let prepared = async {
             let assignments = session.resolver.plan(plan).await;
             results.passed_over = session.resolver.passed_over();
             results.passed_over.iter().for_each(|line| session.note(&format!("note: {line}")));
-            let jobs = self.jobs(&session.context, plan, assignments, &mut results.cells);
-            let mut scenarios: Vec<&str> = jobs.iter().map(|job| job.blank.scenario.as_str()).collect();
+            let batch = self.batch(&session.context, plan, assignments, &mut results.cells);
+            let mut scenarios: Vec<&str> = batch.jobs.iter().map(|job| job.blank.scenario.as_str()).collect();
             scenarios.dedup();
             let ready = if self.is_prepared { Ok(()) } else { prepare(session, &scenarios).await };
-            (jobs, ready)
+            (batch, ready)
         };
         match interrupt.run_until_cancelled(prepared).await {
-            Some((jobs, Ok(()))) => results.complete = self.run_jobs(session, plan, &jobs, &mut results),
-            Some((jobs, Err(error))) => {
-                jobs.iter().for_each(|job| results.cells[job.cell].message = format!("{error:#}"))
+            Some((batch, Ok(()))) => results.complete = self.run_batch(session, plan, &batch, &mut results),
+            Some((batch, Err(error))) => {
+                for job in &batch.jobs {
+                    results.cells[job.cell].message = format!("{error:#}");
+                }
             }
             None => {}
         }
         results.complete &= self.options.keep || !interrupt.is_cancelled();
         results.seconds = started.elapsed().as_secs_f64();
+        if let Some(snapshot) = snapshot {
+            written.extend(snapshot.written_since());
+            results.project = Some(snapshot.state(written));
+        }
         self.write(&results)
     }
 
     pub async fn close(mut self, session: &Session) {
         self.pool.close().await;
         while let Ok(event) = self.events.try_recv() {
-            Progress::new(&session.bars, false, 0).show(&event, &[]);
+            Progress::new(&session.bars, Detail::Cells, 0).show(&event, &[]);
+        }
+    }
+
+    /// Removes the artifacts of the results that this run replaces.
+    fn discard_artifacts(&self, results: &Results) {
+        // Under `--only-failed` an earlier result may still stand, so its artifacts stay until its cell starts.
+        if self.earlier.is_some() {
+            return;
+        }
+        let out = &self.options.out;
+        let replaced = report::read(&out.join("results.json")).map(|replaced| replaced.cells).unwrap_or_default();
+        for folder in replaced.iter().filter_map(|cell| cell.artifacts.as_ref()) {
+            report::remove_artifacts(folder, out);
+        }
+        for cell in &results.cells {
+            artifacts::discard(cell, out);
+        }
+    }
+
+    fn warn_of_input(&self, session: &Session, plan: &Plan) {
+        for warning in &plan.warnings {
+            session.note(&warning.render_warning(console::colors_enabled_stderr()));
+        }
+        for variable @ Name(name) in self.overrides.keys() {
+            let is_declared = session.context.config.file.vars.contains_key(variable)
+                || plan.cells.iter().any(|cell| cell.variant.scenario.declares(name));
+            if !is_declared && !plan.cells.is_empty() {
+                session.note(&format!("note: no `vars` or `axes` has `{name}`, which --var sets; is it spelt right?"));
+            }
         }
     }
 
     /// Writes the reports, and returns the results that they show.
     fn write(&self, results: &Results) -> Result<Results> {
         let merged = merged(self.earlier.as_ref(), results);
-        report::write(&merged, &self.options.out).map(|()| merged)
+        report::write(&merged, &self.options.out)?;
+        Ok(merged)
     }
 
     /// Fills in the results of the cells that will not run, and returns the others.
-    fn jobs(
-        &self,
-        context: &Context,
-        plan: &Plan,
-        assignments: Vec<Assignment>,
-        results: &mut [CellResult],
-    ) -> Vec<Job> {
-        let repro = Repro::new(context, &self.options.out, &self.overrides, self.suite_words.as_deref());
-        let earlier: HashMap<_, _> = self.earlier.iter().flat_map(|it| &it.cells).map(|it| (it.key(), it)).collect();
-        let mut jobs = Vec::new();
+    fn batch(&self, context: &Context, plan: &Plan, assignments: Vec<Assignment>, results: &mut [CellResult]) -> Batch {
+        let repros = Repros::new(context, &self.options.out, &self.overrides, &self.tests, self.suite_words.as_deref());
+        let mut batch = Batch { jobs: Vec::new(), repros: Vec::new(), secrets: Redactor::of_a_cell() };
+        batch.secrets.hide_folder(context.workdir.path());
         for (index, (cell, assignment)) in plan.cells.iter().zip(assignments).enumerate() {
-            results[index] = assignment.as_ref().map_or_else(|obstacle| obstacle.result_of(cell), |_| cell.unrun());
-            results[index].repro = repro.of(cell, assignment.as_ref().ok().map(|placement| &placement.spec));
-            if let Ok(placement) = assignment {
-                let backend = placement.spec.backend;
-                (results[index].backend, results[index].node) =
-                    (Some(backend.name().into()), Some(backend.abilities().node));
-                let blank = results[index].clone();
-                let tests = match earlier.get(&blank.key()) {
-                    _ if !self.tests.is_empty() => Choice::Named(self.tests.clone()),
-                    Some(earlier) if earlier.content_id == blank.content_id => Choice::after(earlier),
-                    _ => Choice::All,
-                };
-                jobs.push(Job { cell: index, placement, blank, tests });
+            let repro = repros.of(cell, assignment.as_ref().ok().map(|placement| &placement.spec));
+            let is_new_row = index == 0 || !Arc::ptr_eq(&plan.cells[index - 1].variant, &cell.variant);
+            if is_new_row && repro.has_given_words() {
+                cell.variant.teach_secrets(&batch.secrets);
+            }
+            batch.repros.push(repro);
+            match assignment {
+                Err(obstacle) => results[index] = CellResult { part: self.tests.clone(), ..obstacle.result_of(cell) },
+                Ok(placement) => {
+                    let backend = placement.spec.backend;
+                    results[index].backend = Some(backend.name().into());
+                    results[index].node = Some(backend.abilities().node);
+                    let tests = if self.tests.is_empty() { Choice::All } else { Choice::Named(self.tests.clone()) };
+                    batch.jobs.push(Job { cell: index, placement, blank: results[index].clone(), tests });
+                }
             }
         }
-        jobs
+        // Every scenario gets the `--var` that one of them puts into a Secret.
+        for value in self.overrides.values().filter(|value| batch.secrets.redact(value) == MASK) {
+            KNOWN.learn(value);
+        }
+        batch.spell_repros(results);
+        batch
     }
 
     /// Saves results.json whenever a cell ends, before saying so. Returns whether every job had its turn.
-    fn run_jobs(&mut self, session: &Session, plan: &Plan, jobs: &[Job], results: &mut Results) -> bool {
-        let (secrets, ended) = (Redactor::default(), CancellationToken::new());
-        let (mut progress, mut finished) = (Progress::new(&session.bars, self.show_steps, jobs.len()), 0);
+    fn run_batch(&mut self, session: &Session, plan: &Plan, batch: &Batch, results: &mut Results) -> bool {
+        let ended = CancellationToken::new();
+        let (mut progress, mut finished) = (Progress::new(&session.bars, self.detail, batch.jobs.len()), 0);
         let running = async {
             let _ending = ended.drop_guard_ref();
-            runner::run(&self.pool, plan, jobs, &self.options, &session.interrupt, &secrets).await;
+            runner::run(&self.pool, plan, &batch.jobs, &self.options, &session.interrupt, &batch.secrets).await;
         };
         let reading = async {
             let mut events = Vec::new();
@@ -197,7 +235,7 @@ impl Execution {
                     }
                 }
                 if has_news {
-                    mask_variables(&self.overrides, &secrets, &mut results.cells);
+                    batch.spell_repros(&mut results.cells);
                     // The last write of the run reports a folder that cannot be written.
                     let _ = report::write_results(&merged(self.earlier.as_ref(), results), &self.options.out);
                 }
@@ -205,33 +243,28 @@ impl Execution {
             }
         };
         threads::both(running, reading);
-        mask_variables(&self.overrides, &secrets, &mut results.cells);
-        finished == jobs.len()
+        batch.spell_repros(&mut results.cells);
+        finished == batch.jobs.len()
     }
+}
+
+impl Batch {
+    fn spell_repros(&self, cells: &mut [CellResult]) {
+        for (cell, repro) in cells.iter_mut().zip(&self.repros) {
+            if cell.repro.is_empty() || repro.has_given_words() {
+                cell.repro = repro.line(&self.secrets);
+            }
+        }
+    }
+}
+
+/// The results of a plan of which no cell has had its turn.
+pub fn begun(plan: &Plan, shard: Option<Shard>, strict: bool) -> Results {
+    let cells = plan.cells.iter().map(Cell::unrun).collect();
+    let results = Results::begun(plan.id.clone(), jiff::Timestamp::now(), cells);
+    Results { content_id: Some(plan.content_id.clone()), shard, strict, filtered: plan.filtered, ..results }
 }
 
 fn merged(earlier: Option<&Results>, results: &Results) -> Results {
     earlier.map_or_else(|| results.clone(), |earlier| report::rerun(earlier, results))
-}
-
-/// What one cell has shown to be a secret also stands in the command of every other.
-fn mask_variables(overrides: &Overrides, secrets: &Redactor, cells: &mut [CellResult]) {
-    for (Name(name), value) in overrides {
-        let [given, masked] = [value, &secrets.redact(value)].map(|it| text::shell_line([format!("{name}={it}")]));
-        cells.iter_mut().for_each(|cell| cell.repro = cell.repro.replace(&given, &masked));
-    }
-}
-
-/// Runs those of matrix.toml's `prepare` that the scenarios need. Its output is progress, so it goes to stderr.
-pub async fn prepare(session: &Session, scenarios: &[&str]) -> Result<()> {
-    let config = &session.context.config;
-    for line in config.preparations(scenarios) {
-        session.note(&format!("{:>13} {line}", "preparing"));
-        let mut command = Command::new("bash");
-        command.args(["-euo", "pipefail", "-c", line]).current_dir(&config.root).env("ROOT_DIR", &config.root);
-        let status =
-            Child::spawn(command.stdin(Stdio::null()).stdout(std::io::stderr()))?.wait().await.context("prepare")?;
-        ensure!(status.success(), "`prepare` failed: `{line}` {}", host::describe_exit(status));
-    }
-    Ok(())
 }

@@ -53,7 +53,7 @@ fn as_json(plan: &Plan) -> String {
     let describe = |cell: &Cell| {
         let scenario = &cell.variant.scenario;
         json!({
-            "scenario": scenario.name, "kubernetes": cell.kubernetes, "axes": cell.variant.axes,
+            "scenario": scenario.name, "kubernetes": cell.kubernetes, "axes": cell.variant.shown_axes(),
             "optional": cell.optional, "applies": cell.may_apply(), "tags": scenario.tags(),
         })
     };

@@ -1,6 +1,5 @@
 //! `matrix`.
 
-use std::collections::{HashMap, HashSet};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,11 +7,12 @@ use std::sync::Arc;
 use kubematrix_core::config::Config;
 use kubematrix_core::diagnostic::InputError;
 use kubematrix_core::plan::Plan;
-use kubematrix_core::report;
-use kubematrix_core::results::{CellResult, Exit, Results, Shard};
+use kubematrix_core::report::{self, Circumstances};
+use kubematrix_core::results::{Results, Shard};
 use kubematrix_core::scenario::Overrides;
 
-use super::execute::Execution;
+use super::execute::{Execution, begun};
+use super::project::Snapshot;
 use super::select::{Cells, Clusters};
 use super::session::Session;
 use super::{ConfigFlag, Ending, Error};
@@ -47,16 +47,16 @@ pub struct RunFlags {
     /// Run only part I of N, counted from 1
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
-    /// Allow no unavailable version, flaky cell or passed-over backend
+    /// Do not allow a flaky cell, an unavailable version, or a preferred backend that cannot be used
     #[arg(long)]
     pub strict: bool,
-    /// Run a cell that went wrong up to N more times; if it then passes, it is flaky
+    /// Run a cell that went wrong up to N more times, each time as a whole. If it then passes, it is flaky
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub retries: u32,
     /// Start no more cells after one has gone wrong
     #[arg(long)]
     pub fail_fast: bool,
-    /// Run only what went wrong in the results in --out, and merge into them
+    /// Run only the cells that have no good result in --out, and merge into those results
     #[arg(long)]
     pub only_failed: bool,
 }
@@ -109,13 +109,24 @@ impl Work {
     }
 
     /// Leaves the cells that `--shard` and `--only-failed` choose.
-    pub fn narrow(&mut self, flags: &RunFlags, out: &Path) -> Result<(), InputError> {
+    pub fn narrow(&mut self, flags: &RunFlags, out: &Path, config: &Config) -> Result<(), InputError> {
         if let Some(shard) = flags.shard {
             self.plan.keep_shard(shard);
         }
-        if flags.only_failed {
-            self.earlier = Some(keep_failed(&mut self.plan, flags, out, self.is_partial)?);
+        if !flags.only_failed {
+            return Ok(());
         }
+        let earlier = report::read(&out.join("results.json"))
+            .map_err(|error| error.help("--only-failed needs the results of an earlier run"))?;
+        let has_project_changed = match (&earlier.project, Snapshot::take(&config.root)) {
+            (Some(state), Some(snapshot)) => !snapshot.is_of(state),
+            _ => true,
+        };
+        let now = Circumstances { has_project_changed, is_whole_matrix: !self.is_partial };
+        let resumed = report::resume(earlier, &begun(&self.plan, flags.shard, flags.strict), now)?;
+        let mut runs = resumed.runs.into_iter();
+        self.plan.cells.retain(|_| runs.next() == Some(true));
+        self.earlier = Some(resumed.kept);
         Ok(())
     }
 }
@@ -126,7 +137,7 @@ pub(super) async fn execute(
     config: Config,
     open: impl FnOnce(Config, &Clusters) -> Result<Session, Error>,
 ) -> Ending {
-    work.narrow(&args.run, &args.out)?;
+    work.narrow(&args.run, &args.out, &config)?;
     let mut session = open(config, &args.clusters)?;
     let ending = match carry_out(&mut session, work, &args.run, args.out).await {
         _ if session.interrupt.is_cancelled() => Err(session.interrupted()),
@@ -149,6 +160,7 @@ pub(super) async fn carry_out(
     execution.options.fail_fast = flags.fail_fast;
     execution.options.shelf = work.shelf;
     execution.options.discards_artifacts = work.discards_artifacts;
+    execution.records_project = !work.discards_artifacts;
     execution.shard = flags.shard;
     execution.strict = flags.strict;
     execution.earlier = work.earlier;
@@ -161,29 +173,4 @@ pub(super) async fn carry_out(
     };
     execution.close(session).await;
     results
-}
-
-/// Leaves in the plan the cells that have no good result yet, and returns the results that stand.
-fn keep_failed(plan: &mut Plan, args: &RunFlags, out: &Path, is_partial: bool) -> Result<Results, InputError> {
-    let mut earlier = report::read(&out.join("results.json"))
-        .map_err(|error| error.help("--only-failed needs the results of an earlier run"))?;
-    if earlier.plan_id.split('-').nth(1) != plan.id.split('-').nth(1) {
-        return Err(InputError::new("--only-failed needs the same --var values as the earlier run"));
-    }
-    if !is_partial && args.shard == earlier.shard {
-        // What has left the matrix since then leaves the results too.
-        let planned: HashSet<_> = plan.cells.iter().map(|cell| cell.unrun().key()).collect();
-        earlier.cells.retain(|cell| planned.contains(&cell.key()));
-        earlier.plan_id.clone_from(&plan.id);
-        // The cells of a missing shard have no result, so they run now.
-        earlier.missing_shards.clear();
-    } else if args.shard != earlier.shard {
-        return Err(InputError::new("--only-failed needs the same --shard as the earlier run"));
-    }
-    let good = earlier.cells.iter().filter(|cell| cell.exit(args.strict) == Exit::Fine);
-    let good: HashMap<_, _> = good.map(|cell| (cell.key(), cell.content_id.clone())).collect();
-    // A pass of a scenario that has been edited since says nothing of it as it is now.
-    let stands = |now: CellResult| good.get(&now.key()).is_some_and(|then| then.is_none() || *then == now.content_id);
-    plan.cells.retain(|cell| !stands(cell.unrun()));
-    Ok(earlier)
 }

@@ -10,7 +10,10 @@ mod init;
 mod lint;
 mod list;
 mod matrix;
+mod output;
+mod prepare;
 mod progress;
+mod project;
 mod report;
 mod repro;
 mod run;
@@ -19,14 +22,17 @@ mod select;
 mod session;
 mod suite;
 mod up;
+mod watch;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use kubematrix_core::config::Config;
 use kubematrix_core::diagnostic::InputError;
+use kubematrix_core::redact::KNOWN;
 use kubematrix_core::results::Exit;
 use kubematrix_core::scenario::schema;
 
@@ -135,7 +141,7 @@ impl Error {
                 Exit::BadInput as u8
             }
             Self::Broken(error) => {
-                complain(&format!("error: {error:#}"));
+                complain(&KNOWN.redact(&format!("error: {error:#}")));
                 Exit::Broken as u8
             }
             Self::Interrupted(code) => code,
@@ -143,9 +149,15 @@ impl Error {
     }
 }
 
-/// Prints a result. A reader that has gone, as `head` does, is no reason to stop cleaning up.
+/// Why a result did not reach standard output, if one did not.
+static UNWRITTEN: OnceLock<std::io::Error> = OnceLock::new();
+
+/// Prints a result. A failure is no reason to stop cleaning up, and a reader that has gone, as `head` does, is none.
 pub fn say(text: &str) {
-    let _ = writeln!(std::io::stdout(), "{}", text.trim_end());
+    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => _ = UNWRITTEN.set(error),
+        _ => {}
+    }
 }
 
 pub fn complain(text: &str) {
@@ -163,8 +175,32 @@ impl ConfigFlag {
     }
 }
 
+/// Reads the command line. From here on its secrets are known, and the results that it is to replace are marked.
+fn begin() -> Result<Cli, Error> {
+    let words: Vec<_> = std::env::args_os().collect();
+    KNOWN.learn_words(&words.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>());
+    for (name, value) in std::env::vars_os() {
+        KNOWN.learn_named(&name.to_string_lossy(), &value.to_string_lossy());
+    }
+    match Cli::command().try_get_matches_from(&words) {
+        Ok(matches) => {
+            output::supersede(&matches)?;
+            Ok(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()))
+        }
+        Err(refusal) if refusal.use_stderr() => {
+            complain(&KNOWN.redact(&refusal.to_string()));
+            output::supersede_by_words(&words)?;
+            Err(Error::Input(Vec::new()))
+        }
+        Err(help) => help.exit(),
+    }
+}
+
 pub fn main() -> ExitCode {
-    let Cli { config, command } = Cli::parse();
+    let Cli { config, command } = match begin() {
+        Ok(cli) => cli,
+        Err(error) => return error.report().into(),
+    };
     if let Command::Watchdog { workdir } = &command {
         watchdog::watch(workdir);
         crate::cluster::engine::sweep(false);
@@ -177,6 +213,10 @@ pub fn main() -> ExitCode {
         runtime.shutdown_timeout(std::time::Duration::from_secs(2));
         ending
     });
+    let ending = match (ending, UNWRITTEN.get()) {
+        (Ok(_), Some(error)) => Err(Error::Broken(anyhow::anyhow!("cannot write to standard output: {error}"))),
+        (ending, _) => ending,
+    };
     ending.map_or_else(Error::report, |exit| exit as u8).into()
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use console::{StyledObject, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use kubematrix_core::redact::KNOWN;
 use kubematrix_core::report::text;
 use kubematrix_core::results::{CellResult, Status, StepResult};
 
@@ -13,11 +14,19 @@ use crate::runner::events::Event;
 
 pub struct Progress {
     bars: MultiProgress,
-    /// Whether each step gets a line.
-    show_steps: bool,
+    detail: Detail,
     running: HashMap<usize, ProgressBar>,
     finished: usize,
     total: usize,
+}
+
+/// What gets a line.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    Cells,
+    Steps,
+    /// Also why a step failed, since the summary that says so will be long in coming.
+    Failures,
 }
 
 fn coloured(status: Status) -> StyledObject<String> {
@@ -31,8 +40,8 @@ fn coloured(status: Status) -> StyledObject<String> {
 }
 
 impl Progress {
-    pub fn new(bars: &MultiProgress, show_steps: bool, total: usize) -> Self {
-        Self { bars: bars.clone(), show_steps, running: HashMap::new(), finished: 0, total }
+    pub fn new(bars: &MultiProgress, detail: Detail, total: usize) -> Self {
+        Self { bars: bars.clone(), detail, running: HashMap::new(), finished: 0, total }
     }
 
     fn line(&self, text: &str) {
@@ -43,11 +52,11 @@ impl Progress {
     pub fn show(&mut self, event: &Event, cells: &[CellResult]) {
         let title = |cell: usize| format!("{} on {}", cells[cell].title(), cells[cell].kubernetes);
         match event {
-            Event::Notice(text) => self.line(&format!("note: {text}")),
+            Event::Notice(text) => self.line(&format!("note: {}", KNOWN.redact(text))),
             Event::Holding(text) => self.bars.suspend(|| say(text)),
             Event::Booting(spec) => self.line(&format!("{:>13} {} on {}", "booting", spec.version, spec.backend)),
             Event::CellStarted(cell) => {
-                if self.show_steps {
+                if self.detail >= Detail::Steps {
                     self.line(&format!("{:>13} {}", "running", title(*cell)));
                 }
                 let look =
@@ -63,7 +72,7 @@ impl Progress {
                     bar.set_message(name.clone());
                 }
             }
-            Event::StepFinished(step) if self.show_steps => self.step(step),
+            Event::StepFinished(step) if self.detail >= Detail::Steps => self.step(step),
             Event::StepFinished(..) => {}
             Event::CellFinished { cell, result, last } => {
                 if let Some(bar) = self.running.remove(cell) {
@@ -82,8 +91,11 @@ impl Progress {
 
     fn step(&self, step: &StepResult) {
         self.line(&format!("{}   {} ({:.1}s)", coloured(step.status), step.name, step.seconds));
-        let warnings = step.warnings.iter().map(|warning| format!("warning: {warning}"));
-        for detail in warnings.chain(step.message.lines().chain(step.diff.lines()).map(str::to_owned)) {
+        let mut details: Vec<String> = step.warnings.iter().map(|warning| format!("warning: {warning}")).collect();
+        if self.detail == Detail::Failures || step.status == Status::Skipped {
+            details.extend(step.message.lines().chain(step.diff.lines()).map(str::to_owned));
+        }
+        for detail in details {
             self.line(&format!("{:18}{}", "", text::clean(&detail)));
         }
     }

@@ -1,19 +1,19 @@
 //! `run`.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use kubematrix_core::config::Config;
 use kubematrix_core::diagnostic::InputError;
 use kubematrix_core::discover;
 use kubematrix_core::plan::{Plan, Selection};
+use kubematrix_core::report;
 use kubematrix_core::version::{Range, Wanted};
-use walkdir::WalkDir;
 
 use super::execute::Execution;
+use super::progress::Detail;
 use super::select::{Clusters, Variables};
 use super::session::Session;
+use super::watch::Watch;
 use super::{ConfigFlag, Ending, Error};
 
 #[derive(clap::Args)]
@@ -76,7 +76,10 @@ pub async fn run(args: Args, flag: &ConfigFlag) -> Ending {
     let mut session = Session::open(config, &args.clusters)?;
     session.sweep().await;
     let mut execution = Execution::new(&session, args.out.clone(), args.variables.overrides(), Some(1), args.watch);
-    (execution.options.keep, execution.show_steps, execution.filtered) = (args.keep, true, true);
+    execution.options.keep = args.keep;
+    execution.detail = if args.keep { Detail::Failures } else { Detail::Steps };
+    execution.filtered = true;
+    execution.records_project = !args.watch;
     execution.tests.clone_from(&args.tests);
     let ending = repeat(&args, named, &mut session, &mut execution).await;
     execution.close(&session).await;
@@ -94,7 +97,7 @@ async fn repeat(args: &Args, named: Option<Vec<Wanted>>, session: &mut Session, 
         if let Some(cell) = plan.as_ref().ok().and_then(|plan| plan.cells.first()) {
             watched = [cell.variant.scenario.files.in_use(), args.watch_path.clone()].concat();
         }
-        let before = args.watch.then(|| saved_at(&watched, &args.out));
+        let watch = args.watch.then(|| Watch::start(&watched, &args.out)).transpose()?;
         match plan {
             Ok(plan) => {
                 let results = execution.run(session, &plan).await?;
@@ -106,25 +109,15 @@ async fn repeat(args: &Args, named: Option<Vec<Wanted>>, session: &mut Session, 
                     return Ok(results.exit());
                 }
             }
-            Err(error) if args.watch => drop(error.report()),
+            Err(error) if args.watch => {
+                error.report();
+                report::supersede(&args.out)?;
+            }
             Err(error) => return Err(error),
         }
         session.note("waiting for a change; Ctrl-C ends");
-        while before.as_ref() == Some(&saved_at(&watched, &args.out)) {
-            session.unless_interrupted(tokio::time::sleep(Duration::from_millis(50))).await?;
+        if let Some(watch) = watch {
+            session.unless_interrupted(watch.changed()).await?;
         }
     }
-}
-
-/// When each file was last saved, less the reports and editors' own files.
-fn saved_at(paths: &[PathBuf], out: &Path) -> BTreeMap<PathBuf, SystemTime> {
-    let out = std::path::absolute(out).unwrap_or_default();
-    let counts = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0
-            || !(name.starts_with(['.', '#']) || name.ends_with('~') || name == "target" || entry.path() == out)
-    };
-    let entries = paths.iter().flat_map(|path| WalkDir::new(path).into_iter().filter_entry(counts).flatten());
-    let files = entries.filter(|entry| !entry.file_type().is_dir());
-    files.filter_map(|entry| Some((entry.path().to_owned(), entry.path().metadata().ok()?.modified().ok()?))).collect()
 }

@@ -13,7 +13,7 @@ use kubematrix_core::text::shell_line;
 use kubematrix_core::version::{Range, Wanted};
 use serde_json::json;
 
-use super::execute::prepare;
+use super::prepare::prepare;
 use super::select::{Clusters, Variables};
 use super::session::Session;
 use super::{ConfigFlag, Ending, say};

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use kubematrix_core::redact::KNOWN;
 use kubematrix_core::results::CellResult;
 use kubematrix_core::{object, redact, text};
 use serde_json::Value;
@@ -20,7 +21,8 @@ const LOG_LIMIT: u64 = 4 << 20;
 pub fn folder(cell: &CellResult) -> String {
     let title = cell.title();
     let name = text::file_name(&title);
-    let suffix = if name == title { String::new() } else { format!("-{}", text::digest(&title, 6)) };
+    let is_exact = name == title && cell.subject.is_empty();
+    let suffix = if is_exact { String::new() } else { format!("-{}", text::digest(title + &cell.subject, 6)) };
     format!("artifacts/{}{suffix}/{}", name.trim_end_matches('_'), cell.kubernetes)
 }
 
@@ -39,7 +41,9 @@ pub async fn write(cell: &Cell<'_>, lease: &Lease, into: &Path) -> Result<()> {
     let save = |name: &Path, content: &str| {
         let path = into.join(name);
         fs::create_dir_all(path.parent().unwrap_or(into))?;
-        fs::write(&path, cell.secrets.redact(content)).with_context(|| format!("cannot write {}", path.display()))
+        // The cluster's logs also tell of the cells that it ran before this one, or beside it.
+        let redacted = KNOWN.redact(&cell.secrets.redact(content));
+        fs::write(&path, redacted).with_context(|| format!("cannot write {}", path.display()))
     };
     let (events, others): (Vec<&Value>, Vec<&Value>) = listed.iter().partition(|each| object::kind(each) == "Event");
     save("objects.yaml".as_ref(), &as_yaml(cell, &others)?)?;

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use kubematrix_core::plan::Plan;
-use kubematrix_core::redact::Redactor;
+use kubematrix_core::redact::{KNOWN, Redactor};
 use kubematrix_core::results::{CellResult, Exit, Status};
 use kubematrix_core::scenario::Isolation;
 use kubematrix_core::suite::{self, Choice};
@@ -172,10 +172,6 @@ impl Workload for Scenarios<'_> {
     async fn run(&self, item: usize, lease: Result<&Lease, &str>) -> Done {
         let Job { cell, placement, blank, tests } = &self.jobs[item];
         let earlier = self.retried.lock().remove(&item);
-        let tests = match (&earlier, tests) {
-            (None, _) | (_, Choice::Named(_)) => tests.clone(),
-            (Some(earlier), _) => Choice::after(earlier),
-        };
         let mut result = CellResult { version: lease.ok().map(|lease| lease.access().version), ..blank.clone() };
         result.kubelet = lease.ok().and_then(Lease::other_kubelet);
         if earlier.is_none() {
@@ -183,19 +179,19 @@ impl Workload for Scenarios<'_> {
         }
         self.pool.events.send(Event::CellStarted(*cell));
         let attempted = match lease {
-            Ok(lease) => Box::pin(self.attempt(*cell, placement, lease, tests, &mut result))
+            Ok(lease) => Box::pin(self.attempt(*cell, placement, lease, tests.clone(), &mut result))
                 .await
                 .map_err(|error| format!("{error:#}")),
             Err(why) => Err(why.into()),
         };
         if let Err(message) = attempted {
-            (result.status, result.message) = (Status::Error, message);
+            (result.status, result.message) = (Status::Error, self.secrets.redact(&KNOWN.redact(&message)));
         }
         let spoilt = result.status == Status::Error && !result.is_inconclusive();
         let is_upgraded = lease.is_ok_and(|lease| lease.access().version != lease.spec.version);
         result.attempts = 1;
         if let Some(earlier) = earlier {
-            result.follow(earlier);
+            result = earlier.retried_as(result);
         }
         // A known failure that passed must not get another chance to fail as declared.
         let declared = placement.script.known_failure.is_some() || suite::defies_declaration(&result);

@@ -84,8 +84,7 @@ impl<'a> Cell<'a> {
         if let Some(kubelet) = lease.kubelet() {
             vars.set_kubelet(kubelet.minor);
         }
-        let secrets = Arc::new(Redactor::default());
-        secrets.learn_kubeconfig(&lease.access().kubeconfig);
+        let secrets = super::secrets::at_start(context, lease, variant);
         let now = Cursor::at_end(lease.cluster.audit_log().as_deref());
         Ok(Self {
             vars,

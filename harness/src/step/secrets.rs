@@ -1,4 +1,4 @@
-//! Learning the values of Secrets, so that they can be kept out of reports.
+//! Learning a cell's secrets, so that they can be kept out of reports.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,16 +6,27 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kubematrix_core::redact::Redactor;
+use kubematrix_core::scenario::Variant;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Cell;
 use crate::api::{Api, segment};
+use crate::cluster::{Context, Lease};
 use crate::poll::millis;
 
 /// ServiceAccount tokens and Helm's records are known by their form.
 const SELECTOR: &str = "fieldSelector=type!%3Dkubernetes.io/service-account-token,type!%3Dhelm.sh/release.v1";
 const LIMIT: Duration = Duration::from_secs(3);
+
+/// What a cell keeps out of its reports before its first step has run.
+pub(super) fn at_start(context: &Context, lease: &Lease, variant: &Variant) -> Arc<Redactor> {
+    let secrets = Redactor::of_a_cell();
+    secrets.hide_folder(context.workdir.path());
+    secrets.learn_kubeconfig(&lease.access().kubeconfig);
+    variant.teach_secrets(&secrets);
+    Arc::new(secrets)
+}
 
 impl Cell<'_> {
     /// On someone else's cluster only one namespace is read.
@@ -24,8 +35,9 @@ impl Cell<'_> {
         format!("/api/v1{within}/secrets?{SELECTOR}")
     }
 
-    /// Learns those that are there now, in a step's namespace too.
+    /// Learns those that are there now, in a step's namespace too, and those that have been captured.
     pub async fn learn_secrets(&self, namespace: &str) {
+        self.vars.teach_secrets(&self.secrets);
         for path in BTreeSet::from([namespace, &self.namespace].map(|name| self.secrets_path(name))) {
             let secrets = timeout(LIMIT, self.api().list(&path)).await;
             secrets.into_iter().flatten().flatten().for_each(|secret| self.secrets.learn_data(&secret));

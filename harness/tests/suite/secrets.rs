@@ -37,7 +37,11 @@ finally:
     project.scenario("s", &format!("kubernetes: 1.21{scenario}"));
     let ran = project.run(&["run", "s", "--k8s", "1.21,1.22", "--var", "given=trouba'dor"]);
     ran.exits(1).has("s", "failed", "illegal base64");
-    assert!(ran.cells()[1]["repro"].as_str().unwrap().ends_with("--var 'given=[redacted]'"), "{}", ran.cells()[1]);
+    assert!(
+        ran.cells()[1]["repro"].as_str().unwrap().ends_with("--var given=\"${GIVEN_SECRET:?}\""),
+        "{}",
+        ran.cells()[1]
+    );
     let kubeconfig = fs::read_to_string(project.path("kubeconfig")).unwrap();
     let token = kubeconfig.split("token: ").nth(1).unwrap().lines().next().unwrap().trim_matches('\'');
     let output = output(&project, ran);
@@ -74,4 +78,94 @@ fn nor_do_those_that_helm_records_the_server_quotes_or_a_command_has_deleted() {
     // Helm's record is gzip in base64, which the Secret encodes once more.
     let record = BASE64_STANDARD.encode("H4sIAAAAA");
     assert_lacks(&output(&project, ran), &["marmot", &BASE64_STANDARD.encode("marmot"), "longer-than", &record]);
+}
+
+/// Steps by which a secret comes in. `@` is the secret, and `%` the name of a variable that `--var` sets to it.
+const WAYS_IN: [&str; 12] = [
+    "{apply: {apiVersion: v1, kind: Secret, metadata: {name: NAME}, stringData: {p: '${%}'}}}",
+    "{apply: {apiVersion: v1, kind: Secret, metadata: {name: NAME}, data: {p: '@-is-long-and-is-not-base64-and-ends-in-@'}}}",
+    "{apply: {apiVersion: v1, kind: Secret, metadata: {name: NAME}, stringData: {p: '0123456789-@', port: 5432}}}",
+    "{apply: {apiVersion: v1, kind: Pod, metadata: {name: NAME}, spec: {containers: [{name: c, image: i, env: [{name: DB_PASSWORD, value: '@'}]}]}}}",
+    "{apply: secret.yaml, template: true}",
+    "{run: 'set -x; kubectl create secret generic NAME --from-literal=p=@'}",
+    "{run: 'set -x; kubectl create secret generic NAME --from-literal=p=$VAR_%'}",
+    "{run: 'set -x; kubectl create configmap NAME --from-literal=a=$API_TOKEN', env: {API_TOKEN: '@'}}",
+    "{run: [sh, -c, 'echo $0 $1; kubectl create configmap NAME', --password, '@']}",
+    "{run: 'printf \"%s%s\" mar mot-captured; kubectl create configmap NAME >&2', capture: token}",
+    "{include: make-secret.yaml, vars: {content: '${%}'}}",
+    "{helm: ../../chart, set: {content: '${%}', name: NAME}}",
+];
+
+#[test]
+fn a_secret_by_any_way_in_survives_no_fault_at_any_stage() {
+    let mut random = fastrand::Rng::with_seed(21);
+    let project = Project::new("1.22", "prepare = ['echo $HOST_TOKEN']\n[defaults]\nisolation = 'namespace'");
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: NAME}, stringData: {p: 'VALUE'}}";
+    project.file("chart/Chart.yaml", "{apiVersion: v2, name: vault, version: 1.0.0}");
+    let template =
+        "apiVersion: v1\nkind: Secret\nmetadata:\n  name: {{ .Values.name }}\nstringData:\n  p: {{ .Values.content }}";
+    project.file("chart/templates/a.yaml", template);
+    let fault = "{run: 'env | grep -e ^VAR_ -e _TOKEN; kubectl get secrets,pods,configmaps -o yaml; exit 1'}";
+    let mut words = vec!["matrix".to_owned(), "--jobs=2".into()];
+    let mut planted = vec!["marmot-captured".to_owned(), "marmot-of-the-host".into()];
+    for (way, step) in WAYS_IN.iter().enumerate() {
+        for stage in ["before", "in", "after"] {
+            let value =
+                format!("marmot{}", std::iter::repeat_with(|| random.alphanumeric()).take(9).collect::<String>());
+            let (scenario, variable) = (format!("{stage}-{way}"), format!("{}{way}", stage.to_uppercase()));
+            let fill = |text: &str| {
+                let text =
+                    text.replace("${%}", &format!("${{{variable}}}")).replace("VAR_%", &format!("VAR_{variable}"));
+                // The server refuses the first name.
+                text.replace("NAME", if stage == "in" { "Not_Valid" } else { "valid" }).replace('@', &value)
+            };
+            let steps = if stage == "before" { [fault.into(), fill(step)] } else { [fill(step), fault.into()] };
+            project.scenario(&scenario, &format!("steps: [{}]", steps.join(", ")));
+            project.file(&format!("scenarios/{scenario}/secret.yaml"), fill(&secret.replace("VALUE", "${%}")));
+            let included = format!("- apply: {}", secret.replace("VALUE", "${content}"));
+            project.file(&format!("scenarios/{scenario}/make-secret.yaml"), fill(&included));
+            if steps.concat().contains(&format!("{{{variable}}}")) || [4, 6].contains(&way) {
+                words.push(format!("--var={variable}={value}"));
+            }
+            planted.push(value);
+        }
+    }
+    let mut command = project.command(&words.iter().map(String::as_str).collect::<Vec<_>>());
+    let ran = project.ran(command.env("HOST_TOKEN", "marmot-of-the-host").output().unwrap());
+    assert!(ran.exits(1).cells().iter().all(|cell| cell["status"] == "failed"), "{}", ran.stdout);
+    let output = output(&project, ran);
+    assert!(output.contains("VAR_BEFORE0=[redacted]") && output.contains("BEFORE0=\"${BEFORE_SECRET:?}\""), "{output}");
+    assert!(!output.contains("kubematrix-run-"), "no report holds a temporary path");
+    for value in &planted {
+        assert_lacks(&output, &["marmot", &value[6..], &BASE64_STANDARD.encode(&value[..12])]);
+    }
+}
+
+#[test]
+fn a_chart_that_does_not_render_shows_no_value_that_was_set_for_a_secret() {
+    let project = Project::new("1.22", "");
+    project.file("web/Chart.yaml", "{apiVersion: v2, name: web, version: 0.1.0}");
+    project.file("web/templates/a.yaml", "{{ fail (print .Values.password .Values.db.login) }}");
+    project.file("web/templates/b.yaml", "kind: Secret\nstringData:\n  a: {{ .Values.db.login | quote }}");
+    let ran = project.run(&["check", "web", "--set", "password=marmot-1", "--set=db.login=marmot-2", "--out=reports"]);
+    let repro = ran.exits(1).cells()[0]["repro"].as_str().unwrap().to_owned();
+    assert!(repro.contains(r#"password="${PASSWORD:?}""#) && repro.contains("${DB_LOGIN_SECRET:?}"), "{repro}");
+    assert_lacks(&output(&project, ran), &["marmot"]);
+}
+
+#[test]
+fn bad_input_is_refused_without_its_secret() {
+    let project = Project::new("1.22", "");
+    project.file("secret.yaml", "apiVersion: v1\nkind: Secret\nmetadata:\n  name: db\nstringData:\n  p: @marmot-1");
+    project.scenario("s", "steps:\n- {run: 'login --token=marmot-2', timeot: 1s}");
+    for (words, place) in [
+        (&["check", "secret.yaml"][..], "secret.yaml:6"),
+        (&["lint"], "scenario.yaml:2"),
+        (&["matrix", "--var", "a password=marmot-3"], "not a variable name"),
+        (&["matrix", "--shard", "password=marmot-4"], "not a shard"),
+    ] {
+        let ran = project.run(words);
+        assert!(ran.exits(2).stderr.contains(place), "{}", ran.stderr);
+        assert_lacks(&ran.stderr, &["marmot"]);
+    }
 }

@@ -1,5 +1,7 @@
 //! index.html: one file with no script, in which a link's fragment opens a cell.
 
+mod phases;
+mod probes;
 mod view;
 
 use minijinja::syntax::SyntaxConfig;

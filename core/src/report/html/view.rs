@@ -3,9 +3,12 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::phases::{self, PhaseRow};
+use super::probes::{self, ProbeTable};
 use crate::report::causes::{Cause, failing_step};
 use crate::report::differences::{Difference, Stretch};
 use crate::report::grid::node_name;
+use crate::report::support::Headline;
 use crate::report::trend::{CellTrend, Change, Trend};
 use crate::report::{Report, text};
 use crate::results::{CellResult, RowKind, Status, StepResult};
@@ -16,8 +19,8 @@ const MOST_CELLS_IN_FULL: usize = 1000;
 
 #[derive(Serialize)]
 pub struct Page<'a> {
-    headline: String,
-    range: Option<String>,
+    title: String,
+    headline: Headline,
     others: Vec<Mark>,
     facts: Vec<String>,
     plan: &'a str,
@@ -28,7 +31,8 @@ pub struct Page<'a> {
     tally: Vec<Mark>,
     left_out: Option<String>,
     columns: Vec<Column>,
-    rows: Vec<(&'a str, Vec<Option<GridCell>>)>,
+    rows: Vec<GridRow<'a>>,
+    probes: Vec<ProbeTable>,
     causes: Vec<CauseView<'a>>,
     removals: Vec<(String, Vec<(&'a str, String)>)>,
     history: Option<History<'a>>,
@@ -70,12 +74,20 @@ struct Column {
 }
 
 #[derive(Serialize)]
-struct GridCell {
-    id: String,
-    status: Status,
-    word: &'static str,
-    symbol: &'static str,
-    change: Option<&'static str>,
+struct GridRow<'a> {
+    title: &'a str,
+    cells: Vec<Option<GridCell>>,
+    phases: Vec<PhaseRow>,
+}
+
+#[derive(Serialize)]
+pub(super) struct GridCell {
+    pub id: String,
+    pub status: Status,
+    pub word: &'static str,
+    pub symbol: &'static str,
+    /// A word beside the symbol.
+    pub remark: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -124,6 +136,7 @@ struct Panel<'a> {
     earlier_attempts: &'a [String],
     caveats: &'a [String],
     warnings: &'a [String],
+    outages: Vec<String>,
     repro: &'a str,
     artifacts: Option<&'a str>,
     strip: Option<Strip>,
@@ -162,19 +175,16 @@ impl<'a> Page<'a> {
             grid.cells().enumerate().map(|(at, (title, cell))| Panel::new(title, cell, trend_of(at), &dates, large));
         let panels: Vec<Panel> = panels.collect();
 
-        let mut places = 0..;
-        let mut grid_cell = |cell: &CellResult| {
-            let at = places.next().unwrap_or_default();
-            let change = trend_of(at).and_then(|trend| trend.changes.first()).map(|change| match change {
-                Change::NewlyFailing | Change::NoLongerRun => "new",
-                Change::Flaky | Change::Fixed => change.name(),
-            });
-            let id = panels[at].id.clone();
-            GridCell { id, status: cell.status, word: cell.status_name(), symbol: text::symbol(cell.status), change }
-        };
-        let rows =
-            grid.rows.iter().map(|row| (&*row.title, row.cells.iter().map(|it| it.map(&mut grid_cell)).collect()));
-        let rows = rows.collect();
+        let mut rows = Vec::new();
+        let mut at = 0;
+        for row in &grid.rows {
+            let mut cells = Vec::new();
+            for cell in &row.cells {
+                cells.push(cell.map(|cell| GridCell::new(&panels[at].id, cell, trend_of(at))));
+                at += usize::from(cell.is_some());
+            }
+            rows.push(GridRow { title: &row.title, cells, phases: phases::rows(row) });
+        }
 
         let columns = grid.columns.iter().zip(&support.verdicts).map(|(column, (version, verdict))| Column {
             version: version.to_string(),
@@ -196,14 +206,15 @@ impl<'a> Page<'a> {
         facts.push(text::duration(results.seconds));
         facts.extend(results.shard.map(|shard| format!("shard {shard}")));
         facts.extend(results.strict.then(|| "strict".into()));
-        let mut caveats: Vec<_> = support.simulation().map(|text| ("Simulated node", text)).into_iter().collect();
+        let mut caveats: Vec<_> = results.notes.iter().map(|note| ("Note", note.clone())).collect();
+        caveats.extend(support.simulation().map(|text| ("Simulated nodes", text)));
         caveats.extend(support.caveats.iter().map(|caveat| (caveat.kind, caveat.text.clone())));
-        caveats.extend(results.passed_over.iter().map(|why| ("Passed over", why.clone())));
+        caveats.extend(results.passed_over.iter().map(|why| ("Backend", why.clone())));
         Self {
+            title: support.headline().to_string(),
             headline: support.headline(),
-            range: support.range(),
             others: others.map(|(it, range)| Mark::new(it.looks_like(), format!("{range} {}", it.name()))).collect(),
-            facts,
+            facts: if results.superseded { Vec::new() } else { facts },
             plan: &results.plan_id,
             problem: text::problem(results),
             caveats,
@@ -213,11 +224,24 @@ impl<'a> Page<'a> {
             left_out: text::tests_left_out(results),
             columns: columns.collect(),
             rows,
+            probes: grid.rows.iter().flat_map(probes::tables).collect(),
             causes: report.causes.iter().map(CauseView::new).collect(),
             removals: removals.collect(),
             history: trend.as_ref().map(|trend| History::new(report, trend, &dates)),
             panels,
         }
+    }
+}
+
+impl GridCell {
+    fn new(id: &str, cell: &CellResult, past: Option<&CellTrend>) -> Self {
+        let remark = match past.and_then(|past| past.changes.first()) {
+            Some(Change::NewlyFailing | Change::NoLongerRun) => Some("new"),
+            Some(change) => Some(change.name()),
+            None => cell.stale.then_some("stale"),
+        };
+        let (status, symbol) = (text::looks_like(cell), text::symbol(cell.status));
+        Self { id: id.into(), status, word: cell.status_name(), symbol, remark }
     }
 }
 
@@ -315,6 +339,8 @@ impl<'a> Panel<'a> {
             false => (cell.steps.iter().map(|step| Step::new(step, cell)).collect(), String::new()),
         };
         let mut facts: Vec<String> = past.iter().flat_map(|it| &it.changes).map(|it| it.name().into()).collect();
+        facts.extend(cell.stale.then(|| "stale: the project has changed since".into()));
+        facts.extend((!cell.part.is_empty()).then(|| format!("only {}", cell.part.join(", "))));
         facts.extend(cell.version.map(|version| format!("server {version}")));
         facts.extend(cell.kubelet.map(|version| format!("kubelet {version}")));
         facts.extend(cell.backend.clone());
@@ -331,6 +357,7 @@ impl<'a> Panel<'a> {
             earlier_attempts: &cell.earlier_attempts,
             caveats: &cell.caveats,
             warnings: &cell.warnings,
+            outages: text::outages(cell),
             repro: &cell.repro,
             artifacts: cell.artifacts.as_deref(),
             strip: past.map(|past| Strip::new(past, dates)),
@@ -362,7 +389,7 @@ impl<'a> Step<'a> {
 }
 
 /// The same in every run, so a link to a cell still opens it tomorrow.
-fn id(title: &str, cell: &CellResult) -> String {
+pub(super) fn id(title: &str, cell: &CellResult) -> String {
     format!("c{}", crate::text::digest(format!("{title}@{}", cell.kubernetes), 12))
 }
 

@@ -1,6 +1,6 @@
 use super::*;
-use crate::results::Exit;
 use crate::results::Status::*;
+use crate::results::{Exit, Succession, succession};
 
 fn attempt(status: Status, test: Option<Status>) -> CellResult {
     let tests = test.map(|status| TestResult { name: "t".into(), status, ..TestResult::default() });
@@ -12,14 +12,15 @@ fn a_retry_is_flaky_only_if_it_mends_the_cell() {
     for (status, test, expected) in [
         (Passed, None, Flaky),
         (Failed, None, Failed),
-        (Error, None, Error),
+        (Error, None, Failed),
+        (Skipped, None, Failed),
         (KnownFailure, None, KnownFailure),
         (KnownFailure, Some(Passed), Flaky),
         (Failed, Some(Passed), Failed),
         (Failed, Some(Failed), Failed),
     ] {
-        let mut later = attempt(status, test);
-        later.follow(CellResult { attempts: 2, ..attempt(Failed, Some(Failed)) });
+        let earlier = CellResult { attempts: 2, ..attempt(Failed, Some(Failed)) };
+        let later = earlier.retried_as(CellResult { attempts: 1, ..attempt(status, test) });
         assert_eq!((later.status, later.attempts), (expected, 3), "{status} with the test {test:?}");
     }
 }
@@ -55,19 +56,30 @@ fn a_rerun_keeps_the_other_cells_and_shows_what_it_mended() {
 }
 
 #[test]
-fn a_rerun_keeps_the_earlier_plan_and_is_filtered_only_if_both_runs_were() {
-    let whole = run(vec![cell("a", "1.20", Passed)]);
-    let shard = "1/2".parse().unwrap();
-    let part = Results {
-        plan_id: "earlier".into(),
-        shard: Some(shard),
-        missing_shards: vec![shard],
-        passed_over: vec!["kind".into()],
-        ..whole.clone()
-    };
-    assert_eq!(rerun(&part, &whole), part);
+fn a_failure_gives_way_only_to_a_run_that_asks_as_much() {
+    let real = |status| CellResult { node: Some(NodeKind::Real), ..attempt(status, None) };
+    let hopping = |status| CellResult { hop: "1.21".parse().ok(), ..attempt(status, None) };
+    for (earlier, later, expected) in [
+        (real(Failed), attempt(Passed, None), Succession::Stands),
+        (attempt(Failed, None), real(Passed), Succession::Replaced),
+        (hopping(Failed), attempt(Passed, None), Succession::Stands),
+        (hopping(Failed), hopping(Passed), Succession::Replaced),
+        (attempt(Failed, None), CellResult { subject: "--from=old".into(), ..real(Passed) }, Succession::Apart),
+    ] {
+        assert_eq!(succession(&earlier, &later), expected, "{earlier:?} and then {later:?}");
+    }
+    assert!(hopping(Passed).stands_for(&attempt(Error, None), false));
+    assert!(!attempt(Passed, None).stands_for(&hopping(Error), false));
+}
 
-    let filtered = Results { filtered: true, ..whole.clone() };
-    let pairs = [(&filtered, &filtered), (&whole, &filtered), (&filtered, &whole)];
-    assert_eq!(pairs.map(|(earlier, later)| rerun(earlier, later).filtered), [true, false, false]);
+#[test]
+fn a_rerun_stays_filtered_unless_it_plans_all_that_it_keeps() {
+    let earlier = Results { filtered: true, ..run(vec![cell("a", "1.20", Passed), cell("a", "1.21", Passed)]) };
+    let is_filtered_after = |planned: Vec<CellResult>| {
+        let now = Circumstances { has_project_changed: false, is_whole_matrix: false };
+        let later = run(planned);
+        rerun(&resume(earlier.clone(), &later, now).unwrap().kept, &later).filtered
+    };
+    assert!(is_filtered_after(vec![cell("a", "1.20", Passed), cell("b", "1.20", Passed)]));
+    assert!(!is_filtered_after(earlier.cells.clone()));
 }

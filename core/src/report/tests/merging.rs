@@ -2,8 +2,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::*;
-use crate::results::Exit;
 use crate::results::Status::*;
+use crate::results::{Exit, ProjectState};
 
 fn shard(shard: &str, cells: Vec<CellResult>) -> Results {
     Results { shard: Some(shard.parse().unwrap()), ..run(cells) }
@@ -46,7 +46,7 @@ fn a_shard_that_ran_again_replaces_its_first_try() {
     let first = Results { complete: false, ..shard("1/1", vec![cell("a", "1.20", Error)]) };
     let second = Results { shard: first.shard, ..run_on_day(101, vec![cell("a", "1.20", Passed)]) };
     let results = merged(&[&second, &first]).unwrap();
-    assert_eq!((results.exit(), results.cells), (Exit::Fine, second.cells));
+    assert_eq!((results.exit(), results.cells[0].status), (Exit::Fine, Passed));
 }
 
 #[test]
@@ -56,9 +56,8 @@ fn a_failure_is_mended_only_by_running_it_again() {
     assert_eq!(after(CellResult { reason: Some(Reason::NeedsContainers), ..cell("a", "1.20", Skipped) }), Failed);
     assert_eq!(after(cell("a", "1.20", Unavailable)), Failed);
     assert_eq!(after(CellResult { attempts: 0, ..cell("a", "1.20", Error) }), Failed);
-    for status in [Passed, Error, Skipped] {
-        assert_eq!(after(cell("a", "1.20", status)), status);
-    }
+    assert_eq!([Passed, Error, Skipped].map(|status| after(cell("a", "1.20", status))), [Passed, Failed, Failed]);
+    assert_eq!(after(CellResult { content_id: Some("edited".into()), ..cell("a", "1.20", Skipped) }), Skipped);
 }
 
 #[test]
@@ -88,6 +87,58 @@ fn only_whole_runs_may_differ_in_their_scenarios() {
     let whole = |content| of(content, run(one.cells.clone()));
     assert_has(&merged(&[&merged(&[&one]).unwrap(), &whole("new")]).unwrap_err(), "files differ");
     assert_eq!(merged(&[&whole("old"), &whole("new")]).unwrap().exit(), Exit::Fine);
+}
+
+#[test]
+fn shards_of_other_sources_are_refused_and_those_days_apart_are_noted() {
+    let of = |sources: &str, results: Results| Results {
+        project: Some(ProjectState { sources: sources.into(), ..ProjectState::default() }),
+        ..results
+    };
+    let one = of("old", shard("1/2", vec![cell("a", "1.20", Passed)]));
+    let two = shard("2/2", vec![cell("a", "1.21", Passed)]);
+    assert_has(&merged(&[&one, &of("new", two.clone())]).unwrap_err(), "tested different states of the project");
+    assert_eq!(merged(&[&one, &two]).unwrap().notes, [""; 0]);
+
+    let late = merged(&[&one, &Results { shard: two.shard, ..run_on_day(190, two.cells) }]).unwrap();
+    let report = Report::new(&late, &[]);
+    for shown in
+        [console::summary(&late, "".as_ref(), false), markdown::render(&report), html::render(&report).unwrap()]
+    {
+        assert_has(&shown, "The shards ran days apart");
+    }
+}
+
+#[test]
+fn results_with_another_subject_are_another_row_in_the_report_and_in_history() {
+    let checked = |day, subject: &str, status| Results {
+        plan_id: format!("plan{day}"),
+        ..run_on_day(day, vec![CellResult { subject: subject.into(), ..cell("web", "1.20", status) }])
+    };
+    let (install, upgrade) = (checked(1, "check web", Failed), checked(2, "check web --from=old", Passed));
+    let both = merged(&[&install, &upgrade]).unwrap();
+    assert_eq!(both.exit(), Exit::Failed);
+    let summary = markdown::render(&Report::new(&test_rows::expand(&both, 1), &[]));
+    assert_has(&summary, "| web | ✗ |\n| web (--from=old) | ✓ |");
+
+    let history = [PastRun::of(&install)];
+    assert_eq!(Report::new(&upgrade, &history).trend.unwrap().cells[0].statuses, [None, Some(Passed)]);
+    let mended = checked(3, "check web", Passed);
+    assert_eq!(Report::new(&mended, &history).trend.unwrap().cells[0].changes, [trend::Change::Fixed]);
+}
+
+#[test]
+fn superseded_results_are_kept_and_no_report_shows_their_verdict() {
+    let dir = tempfile::tempdir().unwrap();
+    let green = run(vec![cell("a", "1.20", Passed)]);
+    write(&green, dir.path()).unwrap();
+    supersede(dir.path()).unwrap();
+    let marked = read(&dir.path().join("results.json")).unwrap();
+    assert_eq!((&marked.cells, merged(&[&marked]).unwrap().exit()), (&green.cells, Exit::Broken));
+    for name in ["index.html", "summary.md", "badge.svg", "junit.xml"] {
+        let shown = fs::read_to_string(dir.path().join(name)).unwrap();
+        assert!(!shown.contains("1.20") && (shown.contains("superseded") || shown.contains("unknown")), "{shown}");
+    }
 }
 
 #[test]

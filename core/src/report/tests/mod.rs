@@ -1,6 +1,7 @@
 mod attempts;
 mod merging;
 mod rendering;
+mod sequences;
 mod suites;
 mod trends;
 mod verdicts;
@@ -8,7 +9,7 @@ mod verdicts;
 use indexmap::IndexMap;
 
 use super::*;
-use crate::results::{CellResult, FORMAT_VERSION, NodeKind, Reason, Status, StepResult, TestResult};
+use crate::results::{CellResult, NodeKind, Reason, Status, StepResult, TestResult};
 
 fn cell(scenario: &str, kubernetes: &str, status: Status) -> CellResult {
     let mut cell = CellResult::unrun(scenario, kubernetes.parse().unwrap(), IndexMap::new());
@@ -45,20 +46,8 @@ fn failure(scenario: &str, kubernetes: &str, cause: &str) -> CellResult {
 }
 
 fn run_on_day(day: i64, cells: Vec<CellResult>) -> Results {
-    Results {
-        format_version: FORMAT_VERSION,
-        plan_id: "plan".into(),
-        shard: None,
-        strict: false,
-        complete: true,
-        started_at: jiff::Timestamp::from_second(1_700_000_000 + day * 86_400).unwrap(),
-        seconds: 12.0,
-        passed_over: Vec::new(),
-        missing_shards: Vec::new(),
-        filtered: false,
-        content_id: None,
-        cells,
-    }
+    let started_at = jiff::Timestamp::from_second(1_700_000_000 + day * 86_400).unwrap();
+    Results { complete: true, seconds: 12.0, ..Results::begun("plan".into(), started_at, cells) }
 }
 
 fn run(cells: Vec<CellResult>) -> Results {

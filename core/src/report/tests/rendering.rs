@@ -5,8 +5,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::release::{Assessment, Phase, PhaseResult, Verdict};
 use crate::results::Status::*;
-use crate::results::{ApiCall, Apis};
+use crate::results::{ApiCall, Apis, Outage, ProbeResult};
 
 const AWKWARD: &str = "<script>x</script> ]]> a|b \x1b[31mred\x1b[0m \0 \u{fffd} \u{ffff} \"q\" &amp;";
 const CLEANED: &str = "<script>x</script> ]]> a|b red ␀ \u{fffd} \u{fffd} \"q\" &amp;";
@@ -39,6 +40,13 @@ fn everywhere(text: &str) -> Results {
             message: text(),
             output: text(),
         }],
+        part: vec![text()],
+        probes: vec![ProbeResult {
+            name: text(),
+            target: text(),
+            outages: vec![Outage { seconds: 0.5, message: text(), ..Outage::default() }],
+            ..ProbeResult::default()
+        }],
         apis: vec![Apis {
             on: kubernetes.parse().unwrap(),
             served: [text()].into(),
@@ -53,7 +61,7 @@ fn everywhere(text: &str) -> Results {
 fn page_and_summary(results: &Results) -> (String, String) {
     let mut earlier = run_on_day(1, results.cells.clone());
     earlier.cells.iter_mut().for_each(|cell| cell.status = Passed);
-    let history = [Run::of(&earlier)];
+    let history = [PastRun::of(&earlier)];
     let results = test_rows::expand(results, usize::MAX);
     let report = Report::new(&results, &history);
     (html::render(&report).unwrap(), markdown::render(&report))
@@ -143,6 +151,10 @@ fn the_console_explains_a_failure_once() {
         cell("install", "1.22", Passed),
     ]);
     let expected = "\
+scenario  1.19         1.20    1.21    1.22
+                       1.20.2  1.21.2  1.22.2
+install   unavailable  FAILED  FAILED  passed
+
 FAILED install on 1.20–1.21
   step `check` (scenarios/install/scenario.yaml:3): no match
   in two lines
@@ -153,10 +165,6 @@ FAILED install on 1.20–1.21
     what it printed
   artifacts: reports/artifacts/install/1.20
   reproduce: kubematrix run install --k8s 1.20
-
-scenario  1.19         1.20    1.21    1.22
-                       1.20.2  1.21.2  1.22.2
-install   unavailable  FAILED  FAILED  passed
 
 1.20–1.22: process, simulated node
 1.19: unavailable (optional): it was unavailable
@@ -179,6 +187,62 @@ fn the_console_grid_fits_120_columns() {
     assert!(summary.lines().all(|line| line.chars().count() <= 120), "{summary}");
     assert_eq!(summary.matches("skipped").count(), 25 + 1, "{summary}");
     assert_has(&summary, "1.12–1.36: unavailable (optional)");
+}
+
+#[test]
+fn the_console_counts_the_cells_that_share_a_caveat() {
+    let mut cells = Vec::new();
+    for number in 0..40 {
+        let (name, own) = (format!("scenario-{number}"), format!("reason {number}"));
+        cells.push(CellResult {
+            caveats: vec!["Jobs are simulated".into(), own.clone()],
+            ..cell(&name, "1.20", Passed)
+        });
+        cells.push(CellResult { message: own.clone(), ..cell(&name, "1.21", KnownFailure) });
+        cells.push(CellResult { message: own, reason: Some(Reason::NeedsContainers), ..cell(&name, "1.22", Skipped) });
+    }
+    let expected = "
+1.20–1.21: process, simulated node
+40 scenarios on 1.21: known-failure: see index.html
+40 scenarios on 1.22: skipped: it needs containers, and the node is simulated
+40 scenarios on 1.20: stand-in: Jobs are simulated
+scenario-0 on 1.20: stand-in: reason 0
+39 scenarios on 1.20: stand-in: see index.html
+
+";
+    assert_has(&console::summary(&run(cells), "".as_ref(), false), expected);
+}
+
+#[test]
+fn an_outage_is_charged_to_each_step_that_it_lasted_through() {
+    let step = |name: &str| StepResult { name: name.into(), status: Passed, seconds: 4.0, ..StepResult::default() };
+    let outage = Outage { step: 1, offset: 3.0, seconds: 3.5, message: "refused".into() };
+    let probe = ProbeResult { target: "service/web".into(), last_step: 2, outages: vec![outage], ..Default::default() };
+    let steps = ["probe", "drain", "upgrade", "cleanup"].map(step).to_vec();
+    let (page, summary) =
+        page_and_summary(&run(vec![CellResult { steps, probes: vec![probe], ..cell("a", "1.20", Passed) }]));
+    assert_has(&page, r#"title="drain took 4.0 s, with 1.0 s of outage"><i style="left:75%;width:25%">"#);
+    assert_has(&page, r#"title="upgrade took 4.0 s, with 2.5 s of outage"><i style="left:0%;width:62%">"#);
+    assert!(!page.contains("cleanup took"));
+    assert_has(&summary, "service/web was out for 3.5 s, beginning in drain: refused");
+}
+
+#[test]
+fn a_releases_phases_are_rows_under_it() {
+    let checked = |kubernetes, phases: &[(Phase, Verdict)]| {
+        let phases = phases.iter().map(|&(phase, verdict)| PhaseResult { phase, verdict, ..Default::default() });
+        let checks = vec![Assessment { phases: phases.collect(), ..Assessment::default() }];
+        CellResult { checks, ..cell("web", kubernetes, Passed) }
+    };
+    let results = run(vec![
+        checked("1.21", &[(Phase::Install, Verdict::Works), (Phase::ClusterUpgrade, Verdict::Degraded)]),
+        checked("1.22", &[(Phase::Install, Verdict::Fails)]),
+    ]);
+    let page = html::render(&Report::new(&results, &[])).unwrap();
+    let rows = page.lines().filter(|line| line.starts_with("<tr class=\"phase\">"));
+    let tags = regex::Regex::new("<[^>]*>").unwrap();
+    let shown: Vec<String> = rows.map(|row| tags.replace_all(&row.replace("<td>", "|"), "").into_owned()).collect();
+    assert_eq!(shown, ["install|✓|fails", "cluster-upgrade|degraded|"]);
 }
 
 #[test]

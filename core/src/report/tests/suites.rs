@@ -73,7 +73,7 @@ fn each_test_is_a_row_of_every_report() {
     };
     assert_eq!(outcomes("ingress")[2], "failure");
     assert_eq!(outcomes("old")[1..], ["skipped", "skipped"]);
-    assert_eq!(Run::of(&results).row("ingress"), [Some(Passed), Some(Passed), Some(Failed)]);
+    assert_eq!(PastRun::of(&results).row("ingress"), [Some(Passed), Some(Passed), Some(Failed)]);
     assert_eq!(read(&out.path().join("results.json")).unwrap(), results);
 }
 

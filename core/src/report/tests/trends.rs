@@ -33,7 +33,7 @@ fn a_change_is_judged_against_the_last_run_that_says_something() {
 #[test]
 fn a_cell_keeps_its_last_30_runs_and_none_that_came_later() {
     let on = |day| run_on_day(day, vec![cell("a", "1.20", if day == 39 { Failed } else { Passed })]);
-    let history: Vec<Run> = (0..50).rev().map(|day| Run::of(&on(day))).collect();
+    let history: Vec<PastRun> = (0..50).rev().map(|day| PastRun::of(&on(day))).collect();
     let results = on(40);
     let trend = Report::new(&results, &history).trend.unwrap();
     assert_eq!(trend.runs, (11..=40).map(|day| on(day).started_at).collect::<Vec<_>>());
@@ -47,7 +47,7 @@ fn the_summary_says_what_changed_and_why() {
     let regression = CellResult { version: "1.21.9".parse().ok(), ..failure("a", "1.21", "refused") };
     let now = run_on_day(2, vec![cell("a", "1.19", Passed), cell("a", "1.20", Passed), regression]);
     assert_has(
-        &markdown::render(&Report::new(&now, &[Run::of(&before)])),
+        &markdown::render(&Report::new(&now, &[PastRun::of(&before)])),
         "- **newly failing** a on 1.21: step \\`check\\` (scenarios/a/scenario.yaml:3): refused\n\
          - **fixed** a on 1.20\n\n\
          No longer supported: 1.21. Newly supported: 1.19–1.20. \
@@ -58,7 +58,7 @@ fn the_summary_says_what_changed_and_why() {
 #[test]
 fn a_damaged_file_is_skipped_and_survives_even_its_own_run() {
     let dir = tempfile::tempdir().unwrap();
-    let recorded = Run::of(&run(vec![cell("a", "1.20", Passed)]));
+    let recorded = PastRun::of(&run(vec![cell("a", "1.20", Passed)]));
     for _ in 0..2 {
         HistoryFolder::read(dir.path()).unwrap().record(&recorded).unwrap();
     }

@@ -15,13 +15,21 @@ fn support_is_earned() {
     let because = |status, reason, optional| CellResult { reason: Some(reason), optional, ..cell("b", "1.20", status) };
     for (other, lenient, strict, caveat) in [
         (cell("b", "1.20", Skipped), Standing::Supported, Standing::Supported, false),
-        (because(Skipped, Reason::NeedsContainers, false), Standing::Supported, Standing::Supported, true),
-        (because(Skipped, Reason::Backend, false), Standing::Supported, Standing::Supported, true),
+        (because(Skipped, Reason::NeedsContainers, false), Standing::PartlyTested, Standing::PartlyTested, true),
+        (because(Skipped, Reason::Backend, false), Standing::PartlyTested, Standing::PartlyTested, true),
         (cell("b", "1.20", KnownFailure), Standing::Supported, Standing::Supported, true),
         (cell("b", "1.20", Flaky), Standing::Supported, Standing::Failing, true),
-        (because(Unavailable, Reason::Hop, true), Standing::Supported, Standing::Inconclusive, true),
+        (because(Unavailable, Reason::Hop, true), Standing::PartlyTested, Standing::Inconclusive, true),
         (because(Unavailable, Reason::Hop, false), Standing::Inconclusive, Standing::Inconclusive, false),
         (because(Unavailable, Reason::Version, true), Standing::Inconclusive, Standing::Inconclusive, false),
+        (CellResult { stale: true, ..cell("b", "1.20", Passed) }, Standing::Stale, Standing::Stale, true),
+        (
+            CellResult { part: vec!["t".into()], ..cell("b", "1.20", Passed) },
+            Standing::Passing,
+            Standing::Passing,
+            true,
+        ),
+        (because(Error, Reason::Inconclusive, true), Standing::Inconclusive, Standing::Inconclusive, false),
         (cell("b", "1.20", Failed), Standing::Failing, Standing::Failing, false),
         (cell("b", "1.20", Error), Standing::Inconclusive, Standing::Inconclusive, false),
     ] {
@@ -56,11 +64,11 @@ fn the_range_never_spans_a_version_that_did_not_earn_it() {
     cells.extend([cell("a", "1.18", Failed), cell("a", "1.19", Unavailable)]);
     let results = run(cells);
     let report = Report::new(&results, &[]);
-    assert_eq!(report.support.range().unwrap(), "1.15–1.17, 1.20–1.21, 1.23.4, 1.25");
+    assert_eq!(report.support.ranges_by_node(Standing::Supported).1, "1.15–1.17, 1.20–1.21, 1.23.4, 1.25");
 
     let badge = badge::render(&report);
     let badge = roxmltree::Document::parse(&badge).unwrap();
-    let label = "Kubernetes: 1.15–1.17, 1.20–1.21, 1.23.4, 1.25 (simulated node) · 1.18 failing";
+    let label = "Kubernetes: 1.15–1.17, 1.20–1.21, 1.23.4, 1.25 (simulated nodes) · 1.18 failing";
     assert_eq!(badge.root_element().attribute("aria-label"), Some(label));
 }
 
@@ -75,7 +83,7 @@ fn the_summary_names_what_is_not_supported_and_what_was_simulated() {
     assert_has(&support.simulation().unwrap(), "1.18–1.20 ran on real API servers with a simulated node");
     assert_eq!(Report::new(&run(vec![real]), &[]).support.simulation(), None);
 
-    let headline = |results: Results| Report::new(&results, &[]).support.headline();
+    let headline = |results: Results| Report::new(&results, &[]).support.headline().to_string();
     let failed = run(vec![cell("a", "1.18", Failed)]);
     assert_has(&headline(Results { shard: "1/2".parse().ok(), ..failed.clone() }), "only part of the plan");
     assert_eq!(headline(failed), "No Kubernetes version is shown to be supported");
@@ -116,5 +124,36 @@ fn deprecations_are_ordered_by_removal() {
 fn a_filtered_run_passes_but_supports_nothing() {
     let results = Results { filtered: true, ..run(vec![cell("a", "1.20", Passed)]) };
     assert_eq!(verdict(&results), Standing::Passing);
-    assert_eq!(Report::new(&results, &[]).support.headline(), "Support is unknown: only some scenarios were run");
+    assert_has(&Report::new(&results, &[]).support.headline().to_string(), "Support is unknown: only some scenarios");
+}
+
+#[test]
+fn the_headline_and_the_badge_say_what_was_shown() {
+    let real = CellResult { node: Some(NodeKind::Real), ..cell("a", "1.22", Passed) };
+    let simulated = cell("a", "1.20", Passed);
+    let unrun = CellResult { reason: Some(Reason::NeedsContainers), ..cell("b", "1.20", Skipped) };
+    for (cells, headline, badge) in [
+        (vec![real.clone()], "Supported on Kubernetes 1.22", "1.22"),
+        (
+            vec![simulated.clone()],
+            "Supported on Kubernetes 1.20 with simulated nodes, where no image ran",
+            "1.20 (simulated nodes)",
+        ),
+        (
+            vec![simulated.clone(), real],
+            "Supported on Kubernetes 1.22, and on 1.20 with simulated nodes, where no image ran",
+            "1.22; 1.20 (simulated nodes)",
+        ),
+        (
+            vec![simulated, unrun],
+            "Partly tested on Kubernetes 1.20 with simulated nodes, where no image ran",
+            "partly tested on 1.20 (simulated nodes)",
+        ),
+    ] {
+        let results = run(cells);
+        let report = Report::new(&results, &[]);
+        assert_has(&markdown::render(&report), &format!("## {headline}\n"));
+        assert_has(&html::render(&report).unwrap(), &format!("<title>{headline}</title>"));
+        assert_has(&badge::render(&report), &format!("<title>Kubernetes: {badge}</title>"));
+    }
 }

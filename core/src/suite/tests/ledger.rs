@@ -72,7 +72,7 @@ fn another_attempt_has_to_run_each_failed_test_and_keeps_the_other_results() {
     assert_eq!(again().wanted(), ["b", "c"]);
     assert_is(&cell(again(), &[("b", Passed), ("c", Skipped)], None), Failed, "did not run again: c");
     let mut second = cell(again(), &[("a", Skipped), ("b", Passed), ("c", Passed)], None);
-    second.follow(first.clone());
+    second = first.clone().retried_as(second);
     assert_eq!(second.status, Flaky);
     assert_eq!(second.tests.iter().map(|test| test.status).collect::<Vec<_>>(), [Passed, Flaky, Flaky]);
 

@@ -157,7 +157,7 @@ pub(super) async fn ask(
         Some(out) => out,
         None => context.workdir.folder("reports")?.keep(),
     };
-    work.narrow(flags, &out)?;
+    work.narrow(flags, &out, &context.config)?;
     let results = matrix::carry_out(session, work, flags, out).await?;
 
     let mut entries = Entry::all(&results, question.each);

@@ -22,7 +22,7 @@ fn a_declared_failure_is_a_failure_and_ends_that_agree_are_no_change() {
     project
         .scenario("a", &format!("{known}\nsteps: [{{name: s, run: 'test ${{KUBERNETES#1.}} -lt 22 || ! echo gone'}}]"));
     let (exit, booted) = search(&project, &["--k8s", "1.20..1.24"]);
-    assert_eq!((exit, booted.join(" ")), (Some(Exit::Fine), "1.20.0 1.24.0 1.22.0 1.21.0".into()));
+    assert_eq!((exit, booted.join(" ")), (Some(Exit::Fine), "1.20.0 1.24.0 1.22.0 1.21.0 1.21.0 1.22.0".into()));
     assert_eq!(
         search(&project, &["--k8s", "1.22..1.30"]),
         (Some(Exit::Failed), vec!["1.22.0".into(), "1.30.0".into()])
@@ -35,4 +35,13 @@ fn a_cluster_that_does_not_come_up_is_no_result() {
     project.scenario("a", PASSES);
     assert_eq!(search(&project, &["--k8s", "1.17..1.20"]).0, Some(Exit::Failed));
     assert_eq!(search(&project, &["--k8s", "1.17..1.19"]).0, None);
+}
+
+#[test]
+fn a_failure_that_does_not_come_again_is_no_change_between_releases() {
+    let project = Project::new("1.21", "");
+    project.scenario("a", "steps: [{run: 'echo >>runs; test $(wc -l <runs) -ne 2'}]");
+    assert_eq!(search(&project, &["--k8s", "1.21,1.22"]).0, None);
+    project.file("scenarios/a/runs", "");
+    assert_eq!(search(&project, &["--k8s", "1.20..1.24"]).0, Some(Exit::Failed), "the other releases agree");
 }

@@ -46,5 +46,5 @@ fn only_failed_after_an_edit_runs_what_changed_and_keeps_the_failure_in_view() {
     assert_eq!(ran.grid(), ["broken 1.21 failed", "mended 1.21 passed", "same 1.21 passed"]);
     assert!(ran.cell("mended").earlier_attempts[0].contains("exited with code 1"));
     assert!(project.read("reports/summary.md").contains("mended"));
-    assert_eq!(project.read("scenarios/same/runs"), "\n");
+    assert_eq!((project.read("scenarios/same/runs"), ran.cell("same").stale), ("\n".into(), true));
 }

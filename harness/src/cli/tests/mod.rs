@@ -2,7 +2,9 @@
 
 mod bisect;
 mod claims;
+mod exits;
 mod pool;
+mod project;
 mod provider;
 mod reruns;
 mod variables;

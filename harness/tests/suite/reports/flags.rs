@@ -19,6 +19,7 @@ fn retries_make_a_cell_flaky_and_only_failed_runs_the_rest_again() {
     assert_has(&project.shell(1, "kubematrix matrix --only-failed --strict --retries 1"), "fails under --strict");
     assert_eq!(project.grid("reports"), mended);
     assert_eq!(project.read("scenarios/good/tries"), "\n");
+    assert!(project.results("reports").cells[1].stale);
     assert_has(
         &project.shell(2, "kubematrix matrix --only-failed --out elsewhere"),
         "needs the results of an earlier run",

@@ -2,6 +2,7 @@
 
 mod browser;
 mod ci;
+mod evidence;
 mod flags;
 mod page;
 mod shards;

@@ -21,7 +21,7 @@ fn the_second_night_leads_with_its_regression_and_keeps_text_as_text() {
     );
     let night = "NIGHTLY_OUT=out NIGHTLY_BACKENDS='..1.21=kind >=1.22=process' ci/nightly";
     project.shell(0, night);
-    assert_has(&project.read("out/site/summary.md"), "## Supported on Kubernetes 1.22\n");
+    assert_has(&project.read("out/site/summary.md"), "## Supported on Kubernetes 1.22 with simulated nodes");
 
     project.file(&format!("scenarios/{NAME}/scenario.yaml"), MISBEHAVES);
     project.file("out/history/damaged.json", "{\"formatVersion\": 1, \"plan");

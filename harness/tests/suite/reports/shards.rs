@@ -47,7 +47,7 @@ fn three_shards_merged_are_one_run() {
     project.shell(1, "kubematrix report 3 1/results.json 2 --out merged");
     assert_eq!(project.grid("merged"), project.grid("whole"));
     assert_eq!(project.grid("merged").len(), 12);
-    assert_has(&project.read("merged/summary.md"), "## Supported on Kubernetes 1.21\n");
+    assert_has(&project.read("merged/summary.md"), "## Supported on Kubernetes 1.21 with simulated nodes");
     let kept: Vec<_> = project.results("merged").cells.into_iter().filter_map(|cell| cell.artifacts).collect();
     assert_eq!(kept.len(), 1);
     project.shell(0, &format!("diff -r 3/{0} merged/{0}", kept[0]));
