@@ -22,6 +22,7 @@ pub mod report;
 pub mod results;
 pub mod scenario;
 pub mod settings;
+pub mod shell;
 pub mod suite;
 pub mod text;
 pub mod version;

@@ -3,6 +3,8 @@
 use super::words::{NOBODY_SERVES, NOT_LISTENING, is_shell_complaint};
 use crate::scenario::Text;
 
+const TIMED_OUT: &str = "timed out";
+
 /// The software under test misbehaved.
 #[derive(Clone, Debug, Default)]
 pub struct Failure {
@@ -12,25 +14,20 @@ pub struct Failure {
     pub cause: Cause,
     /// The software's own words about it, and the paths and values that were seen.
     pub said: Vec<String>,
+    /// The time that ran out while it stood, if any did.
+    pub time_limit: Option<Box<str>>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Of several causes the last in this order counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
-    /// Something happened that should not have.
+    /// The software did something wrong, or did not do something in time.
     #[default]
     Wrong,
-    /// Something did not happen in time.
-    TimedOut,
+    /// What the step is about has never been there, so its name may be misspelt.
+    Absent,
     /// The step never got as far as the software: its kind is misspelt, say, or its program has died.
     Untried,
-    /// The time ran out on such a step.
-    TimedOutUntried,
-}
-
-impl Cause {
-    pub fn is_timeout(self) -> bool {
-        matches!(self, Self::TimedOut | Self::TimedOutUntried)
-    }
 }
 
 impl Failure {
@@ -40,6 +37,14 @@ impl Failure {
 
     pub fn untried(message: impl Into<String>) -> Self {
         Self { cause: Cause::Untried, ..Self::new(message) }
+    }
+
+    pub fn absent(message: impl Into<String>) -> Self {
+        Self { cause: Cause::Absent, ..Self::new(message) }
+    }
+
+    pub fn is_timeout(&self) -> bool {
+        self.time_limit.is_some()
     }
 
     /// Adds what the software printed, less the lines that are a shell's or that quote our proxy.
@@ -52,11 +57,8 @@ impl Failure {
 
     /// The failure of a step whose time ran out while this one stood.
     pub fn after(self, limit: &str) -> Self {
-        let cause = match self.cause {
-            Cause::Wrong | Cause::TimedOut => Cause::TimedOut,
-            Cause::Untried | Cause::TimedOutUntried => Cause::TimedOutUntried,
-        };
-        Self { message: format!("timed out after {limit}: {}", self.message), cause, ..self }
+        let message = format!("{TIMED_OUT} after {limit}: {}", self.message);
+        Self { message, time_limit: Some(limit.into()), ..self }
     }
 
     /// Several as one.
@@ -68,17 +70,21 @@ impl Failure {
             message: joined(|failure| &failure.message),
             diff: joined(|failure| &failure.diff),
             output: joined(|failure| &failure.output),
-            cause: if failures.iter().any(|it| it.cause == Cause::Untried) { Cause::Untried } else { Cause::Wrong },
+            cause: failures.iter().map(|failure| failure.cause).max().unwrap_or_default(),
+            time_limit: None,
             said: failures.iter().flat_map(|failure| failure.said.clone()).collect(),
         }
     }
 
     /// Whether it is the failure that a known failure's `error` describes.
     pub fn shows(&self, wanted: &Text) -> bool {
-        let asks_for_timeout = || {
-            let phrase = self.message.split(':').next().unwrap_or_default();
-            wanted.to_string().contains("timed") && wanted.is_in(phrase)
-        };
-        self.said.iter().any(|words| wanted.is_in(words)) || (self.cause == Cause::TimedOut && asks_for_timeout())
+        let names_a_timeout = |phrase: &str| wanted.to_string().contains("timed") && wanted.is_in(phrase);
+        let is_our_timeout =
+            self.time_limit.as_ref().is_some_and(|limit| names_a_timeout(&format!("{TIMED_OUT} after {limit}")));
+        // Any program may say these words, and they do not show that what the step is about was tried.
+        if (is_our_timeout || names_a_timeout(TIMED_OUT)) && self.cause != Cause::Wrong {
+            return false;
+        }
+        is_our_timeout || self.said.iter().any(|words| wanted.is_in(words))
     }
 }

@@ -7,6 +7,7 @@ use crate::text;
 
 /// What kubectl says of a kind that the server does not have.
 const UNKNOWN_KIND: [&str; 2] = ["no matches for kind", "the server doesn't have a resource type"];
+const NO_SUCH_OBJECT: &str = "Error from server (NotFound)";
 
 #[derive(Debug, Default)]
 pub struct Outcome {
@@ -31,6 +32,8 @@ pub struct Outcome {
     pub exit_code: Option<i32>,
     pub status: Option<u16>,
     pub body: String,
+    /// The fields of a patch that the server accepted and did not store.
+    pub dropped: Vec<String>,
     /// There was nothing to do, so the step is skipped.
     pub idle: bool,
 }
@@ -86,7 +89,29 @@ impl Outcome {
                 return Err(Failure::new(format!("expected {what} {missing}, but got: {shown}")).saying(seen));
             }
         }
-        Ok(())
+        self.check_dropped_fields(expect)
+    }
+
+    /// A field may be dropped only if `dropped` names it, or a warning of the server's that is expected does.
+    fn check_dropped_fields(&self, expect: &Expect) -> Result<(), Failure> {
+        let is_expected = |warning: &&String| expect.warning.iter().any(|wanted| wanted.is_in(warning));
+        let expected_warnings: Vec<&String> = self.warnings.iter().filter(is_expected).collect();
+        let mut unexpected = Vec::new();
+        for field in &self.dropped {
+            let is_warned_of = |warning: &&String| warning.split('"').nth(1).is_some_and(|it| field.starts_with(it));
+            if !expect.dropped.iter().any(|it| it.is_in(field)) && !expected_warnings.iter().any(is_warned_of) {
+                unexpected.push(field.as_str());
+            }
+        }
+        if !unexpected.is_empty() {
+            let fields = unexpected.join(", ");
+            let message = format!("the server dropped {fields}; if that is meant, add `expect: {{dropped: …}}`");
+            return Err(Failure::new(message).saying(&fields));
+        }
+        match expect.dropped.iter().find(|wanted| !self.dropped.iter().any(|field| wanted.is_in(field))) {
+            Some(kept) => Err(Failure::new(format!("expected the server to drop {kept}, but it did not"))),
+            None => Ok(()),
+        }
     }
 
     /// No expectation is met by a step that never reached the software, unless it spells out that it means this.
@@ -123,8 +148,13 @@ impl Outcome {
 
     fn failure(&self, message: String) -> Failure {
         let Some(refusal) = &self.refusal else { return Failure::new(message).saying(&self.output).saying(&self.body) };
-        let cause =
-            if UNKNOWN_KIND.iter().any(|words| refusal.contains(words)) { Cause::Untried } else { Cause::Wrong };
+        let cause = if UNKNOWN_KIND.iter().any(|words| refusal.contains(words)) {
+            Cause::Untried
+        } else if self.status == Some(404) || refusal.contains(NO_SUCH_OBJECT) {
+            Cause::Absent
+        } else {
+            Cause::Wrong
+        };
         let without_files = self.files.iter().fold(refusal.clone(), |words, file| words.replace(file, ""));
         Failure { cause, ..Failure::new(message) }.saying(&without_files)
     }

@@ -121,11 +121,16 @@ fn a_webhook_that_was_not_reached_has_refused_nothing() {
 #[test]
 fn only_a_timeout_of_something_that_was_tried_is_known_as_one() {
     let late = Failure::new("Pod/a does not exist").after("3s");
-    assert!(late.cause.is_timeout() && shows(&late, "timed out") && shows(&late, "timed out after 3s"));
+    assert!(late.is_timeout() && shows(&late, "timed out") && shows(&late, "timed out after 3s"));
     assert!(!["out", "does not exist", "timed in", "{matches: '.'}"].iter().any(|it| shows(&late, it)));
-    assert!(!Failure::new("a").cause.is_timeout() && !shows(&Failure::new("timed out: a"), "timed out"));
+    assert!(!Failure::new("a").is_timeout() && !shows(&Failure::new("timed out: a"), "timed out"));
     let unknown_kind = refused("no matches for kind \"Depolyment\"").judge(&Expect::default()).unwrap_err();
-    for untried in [unknown_kind, Failure::untried("a"), Failure::all(vec![Failure::new("a"), Failure::untried("b")])] {
+    for untried in [
+        unknown_kind,
+        Failure::absent("a"),
+        Failure::untried("a"),
+        Failure::all(vec![Failure::new("a"), Failure::untried("b")]),
+    ] {
         assert!(!shows(&untried.after("3s"), "timed out"));
     }
     let both = Failure::all(vec![Failure::new("a").saying("one"), Failure::new("b").saying("two")]).after("3s");
@@ -151,5 +156,47 @@ fn warnings_and_a_shells_complaints_are_told_from_other_lines() {
         "error: a: not found",
     ] {
         assert!(!is_shell_complaint(line), "{line}");
+    }
+}
+
+#[test]
+fn a_dead_programs_own_timeout_is_known_only_by_its_own_words() {
+    let died = Failure::untried("it exited").saying("lease timed out");
+    assert!(!shows(&died, "timed out") && shows(&died, "lease timed out"));
+    let missing = refused("Error from server (NotFound): pods \"a\" not found").judge(&Expect::default()).unwrap_err();
+    assert!(shows(&missing, "not found") && !shows(&missing.after("3s"), "timed out"));
+}
+
+#[test]
+fn a_dropped_field_fails_unless_it_is_expected() {
+    let dropped = |warning: &str| Outcome {
+        dropped: vec!["spec.typo".into()],
+        warnings: vec![warning.into()],
+        status: Some(200),
+        ..Outcome::default()
+    };
+    let unmet = ["{}", "status: 200", "dropped: spec.other", "dropped: [spec.typo, spec.other]", "warning: is old"];
+    assert_meets(&dropped("it is old"), &["dropped: spec.typo"], &unmet);
+    assert_meets(&dropped("unknown field \"spec.typo\""), &["warning: unknown field"], &["{}"]);
+    assert_meets(&Outcome::default(), &[], &["dropped: spec.typo"]);
+}
+
+#[test]
+fn an_overloaded_server_is_told_from_a_slow_webhook_and_a_budget() {
+    for words in [
+        "Error from server (Timeout): error when creating \"a\": Timeout: request did not complete within 34s",
+        "etcdserver: request timed out",
+        "the server was unable to return a response in the time allotted, but may still be processing the request",
+        "Too many requests, please try again later.",
+    ] {
+        assert!(is_overload(words), "{words}");
+    }
+    for words in [
+        "Internal error occurred: failed calling webhook \"a\": context deadline exceeded",
+        "Cannot evict pod as it would violate the pod's disruption budget.",
+        "error: timed out waiting for the condition",
+        "admission webhook \"a\" denied the request: etcdserver: request timed out",
+    ] {
+        assert!(!is_overload(words), "{words}");
     }
 }

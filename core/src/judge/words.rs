@@ -26,3 +26,20 @@ pub fn is_shell_complaint(line: &str) -> bool {
     });
     line.len() < 1000 && line.contains(": ") && COMPLAINT.is_match(line)
 }
+
+/// Whether an API server says in these words, which a client may quote, that it had no time for a request. That is no
+/// verdict on the request.
+pub fn is_overload(words: &str) -> bool {
+    const SIGNS: [&str; 8] = [
+        "Timeout: request did not complete within",
+        "unable to return a response in the time allotted",
+        "etcdserver: request timed out",
+        "etcdserver: too many requests",
+        "etcdserver: leader changed",
+        "resource quota evaluation timed out",
+        "Too many requests, please try again later",
+        "has received too many requests and has asked us to try again later",
+    ];
+    let quotes_a_webhook = |line: &str| line.contains("calling webhook") || line.contains("admission webhook");
+    words.lines().any(|line| !quotes_a_webhook(line) && SIGNS.iter().any(|sign| line.contains(sign)))
+}

@@ -40,6 +40,15 @@ pub fn condition(object: &Value, kind: &str, status: &str) -> Progress {
     }
 }
 
+/// A rollout that somebody asks for by name. A DaemonSet that no node wants has none, though Helm lets it be.
+pub fn awaited_rollout(object: &Value) -> Progress {
+    let has_no_node = object::kind(object) == "DaemonSet" && number(&object["status"]["desiredNumberScheduled"]) == 0;
+    match rollout(object) {
+        Progress::Done if has_no_node => Progress::Waiting("it has no Pod, since no node suits it".into()),
+        progress => progress,
+    }
+}
+
 pub fn rollout(object: &Value) -> Progress {
     let (spec, status) = (&object["spec"], &object["status"]);
     let wanted = number(&spec["replicas"]);

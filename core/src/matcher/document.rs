@@ -219,7 +219,9 @@ impl Tally {
             (None, Some((title, _))) if query.name.is_empty() => format!("no {query} matches; the nearest is {title}"),
             (None, Some((_, differences))) => format!("{query} differs at {}", differences[0].path),
         };
-        let Some((title, differences)) = nearest else { return Failure::new(message) };
+        let Some((title, differences)) = nearest else {
+            return if self.objects.is_empty() { Failure::absent(message) } else { Failure::new(message) };
+        };
         let lines: Vec<String> = differences.iter().map(Difference::to_string).collect();
         // The place of an expression is the expectation itself.
         let said =

@@ -19,7 +19,7 @@ pub use self::document::{Document, Rules, Tally};
 use self::quantity::Quantity;
 
 pub use self::expression::{Expression, Stop};
-pub use self::patch::not_kept;
+pub use self::patch::{Loss, Stored, not_kept};
 pub use self::quantity::amount;
 pub use self::schema::{Definitions, Schema};
 

@@ -43,6 +43,7 @@ pub(super) struct Inspection {
     pub quantities: Fields,
     /// Why no object can match.
     pub impossible: Option<String>,
+    pub has_unknown_field: bool,
 }
 
 impl Definitions {
@@ -117,6 +118,7 @@ impl Schema {
             match field(schema, key) {
                 Some(inner) => self.walk(&inner, value, path, prunes, found),
                 None if prunes && is_closed(schema) => {
+                    found.has_unknown_field = true;
                     found.impossible.get_or_insert_with(|| format!("there is no field `{}`", path.join(".")));
                 }
                 None => {}

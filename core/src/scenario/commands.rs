@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{CommandLine, Late};
+use super::verbs::Verb;
+use super::{CommandLine, Late, Vars};
+use crate::diagnostic::InputError;
+use crate::shell::{self, ShellText};
 use crate::yaml::Node;
 
 /// The command as one text, as far as it is known.
@@ -44,10 +47,55 @@ pub(super) fn has_word(text: &str, word: &str) -> bool {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|found| found == word)
 }
 
-/// The first command with a `!` whose failure `bash -e` would pass over, which is any but the last.
-pub(super) fn ignored_negation(text: &str) -> Option<&str> {
-    let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
-    let mut commands: Vec<&str> = lines.flat_map(|line| line.split("; ")).filter(|it| !it.is_empty()).collect();
-    commands.pop();
-    commands.into_iter().find(|it| it.starts_with("! ") && !it.contains("||") && !it.ends_with(['\\', '|', '&']))
+/// Finds the slips in a step's command. Returns those that may have an honest meaning, and refuses the others.
+pub(super) fn slips(verb: Verb, step: &Node, vars: &Vars) -> Result<Vec<InputError>, InputError> {
+    let Some(command) = verb.shell_text().and_then(|key| step.get(key)) else { return Ok(Vec::new()) };
+    let Some(text) = command.text() else {
+        let words: Vec<&str> = command.items().iter().filter_map(Node::spelling).collect();
+        let warning = shell::operator_among(&words).map(|warning| warning.or_at(&command.span));
+        return Ok(warning.into_iter().collect());
+    };
+    let shell = ShellText::parse(text);
+    if shell.has_only_comments() {
+        let error = command.span.error("the command is nothing but a comment");
+        return Err(error.help("begin text of several lines with `|`"));
+    }
+    let mut warnings = unexpanded_variables(verb, step, &shell, vars).map_err(|error| error.or_at(&command.span))?;
+    warnings.extend(shell::folded_line(&shell, command.span.text()));
+    warnings.extend(shell.unwatched_negation());
+    // A program that is started often waits only so that it can be stopped.
+    if verb != Verb::Start {
+        warnings.extend(shell.ignored_jobs());
+    }
+    Ok(warnings.into_iter().map(|warning| warning.or_at(&command.span)).collect())
+}
+
+/// The scenario's variables are not expanded in shell text, and the shell has them under other names.
+fn unexpanded_variables(
+    verb: Verb,
+    step: &Node,
+    shell: &ShellText,
+    vars: &Vars,
+) -> Result<Vec<InputError>, InputError> {
+    let mut warnings = Vec::new();
+    let free = shell.free_variables();
+    for (name, in_environment) in vars.names() {
+        // A name in capitals may come from the environment. If it does not, bash says so.
+        let is_given = step.get("env").is_some_and(|env| env.is_later() || env.get(name).is_some());
+        if is_given || !name.contains(char::is_lowercase) {
+            continue;
+        }
+        let help = match verb {
+            Verb::Exec => "give the command as a list of arguments, in which it is".to_owned(),
+            _ => format!("write `${in_environment}`, outside single quotes"),
+        };
+        if let Some((_, spelt)) = free.iter().find(|(used, _)| *used == name) {
+            return Err(InputError::new(format!("`{spelt}` is not expanded in shell text")).help(help));
+        }
+        let fills_it_in = free.iter().any(|(used, _)| *used == in_environment);
+        if !fills_it_in && shell.quotes_variable(name) {
+            warnings.push(InputError::new(format!("`${{{name}}}` stays as it is in shell text")).help(help));
+        }
+    }
+    Ok(warnings)
 }

@@ -13,16 +13,22 @@ pub struct Expect {
     #[serde(rename = "when")]
     #[schemars(with = "Option<When>")]
     _when: Option<Node>,
-    /// The step must be refused with this. A timeout or a dead cluster never counts.
+    /// The server or the program must refuse with this text. A timeout or a dead cluster never counts.
     pub error: Option<Text>,
-    /// The server must warn of each of these.
+    /// The API server must warn of each of these texts, as it can from 1.19.
     pub warning: Vec<Text>,
+    /// The API server must warn of nothing.
     pub no_warnings: bool,
+    /// The program must print each of these texts.
     pub stdout: Vec<Text>,
+    /// The program must end with this code.
     pub exit_code: Option<i32>,
-    /// The HTTP status.
+    /// The answer must have this HTTP status.
     pub status: Option<u16>,
+    /// The answer must have each of these texts.
     pub body: Vec<Text>,
+    /// The server must drop these fields of a patch, such as `spec.typo`, and no others.
+    pub dropped: Vec<Text>,
 }
 
 impl Expect {
@@ -33,7 +39,7 @@ impl Expect {
     }
 
     pub(super) fn texts(&self) -> impl Iterator<Item = &Text> {
-        self.error.iter().chain(&self.warning).chain(&self.stdout).chain(&self.body)
+        self.error.iter().chain(&self.warning).chain(&self.stdout).chain(&self.body).chain(&self.dropped)
     }
 
     pub(super) fn checks_nothing(&self) -> bool {
@@ -96,6 +102,7 @@ pub enum Answer {
     ExitCode,
     Status,
     Body,
+    Dropped,
 }
 
 impl Answer {
@@ -107,6 +114,7 @@ impl Answer {
             Self::ExitCode => "exitCode",
             Self::Status => "status",
             Self::Body => "body",
+            Self::Dropped => "dropped",
         }
     }
 }

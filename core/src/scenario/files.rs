@@ -128,7 +128,7 @@ impl Files {
             }
             let path = self.locate(item)?;
             let files = match path.is_dir() {
-                true => folders::list(&path, recursive == Some(true))?.manifests,
+                true => folders::manifests(&path, recursive).map_err(|error| error.or_at(&item.span))?,
                 false => vec![path.clone()],
             };
             if files.is_empty() {
@@ -139,28 +139,6 @@ impl Files {
             all.extend(files.into_iter().map(Manifests::File));
         }
         if all.is_empty() { Err(value.span.error("the list is empty")) } else { Ok(all) }
-    }
-
-    /// Warnings of the manifests in a value's folders that [`Self::manifests`] leaves out.
-    pub(super) fn left_out(&self, value: &Node, recursive: Option<bool>) -> Result<Vec<InputError>, InputError> {
-        let mut warnings = Vec::new();
-        for item in value.items().iter().filter(|item| !item.is_map()) {
-            let Some(folder) = Some(self.locate(item)?).filter(|path| path.is_dir()) else { continue };
-            let listing = folders::list(&folder, recursive != Some(false))?;
-            warnings.extend(
-                listing
-                    .dangling
-                    .iter()
-                    .map(|link| item.span.error(format!("the link {} leads nowhere, and is left out", shown(link)))),
-            );
-            if let Some(below) =
-                listing.manifests.iter().find(|file| recursive.is_none() && file.parent() != Some(&folder))
-            {
-                let warning = item.span.error(format!("subfolders are left out, and with them {}", shown(below)));
-                warnings.push(warning.help("say `recursive: true`, or `recursive: false` if that is meant"));
-            }
-        }
-        Ok(warnings)
     }
 
     fn kept(&self, path: &Path, read: impl Fn() -> Result<Parsed, InputError>) -> Result<Parsed, InputError> {

@@ -7,22 +7,13 @@ use walkdir::WalkDir;
 use crate::diagnostic::{InputError, shown};
 use crate::manifest;
 
-#[derive(Default)]
-pub(super) struct Listing {
-    pub manifests: Vec<PathBuf>,
-    /// Links with a manifest's name that lead nowhere.
-    pub dangling: Vec<PathBuf>,
-}
-
-pub(super) fn list(folder: &Path, recursive: bool) -> Result<Listing, InputError> {
-    let walk = WalkDir::new(folder).min_depth(1).max_depth(if recursive { usize::MAX } else { 1 });
-    let is_hidden_folder = |entry: &walkdir::DirEntry| {
-        entry.file_type().is_dir() && entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let mut listing = Listing::default();
-    for entry in
-        walk.follow_links(recursive).sort_by_file_name().into_iter().filter_entry(|entry| !is_hidden_folder(entry))
-    {
+/// No manifest is left out unless `recursive` says so: a step would pass without it.
+pub(super) fn manifests(folder: &Path, recursive: Option<bool>) -> Result<Vec<PathBuf>, InputError> {
+    let descends = recursive != Some(false);
+    let walk = WalkDir::new(folder).min_depth(1).max_depth(if descends { usize::MAX } else { 1 });
+    let walk = walk.follow_links(descends).sort_by_file_name();
+    let mut manifests = Vec::new();
+    for entry in walk.into_iter().filter_entry(|entry| !is_hidden_folder(entry)) {
         let path = match entry {
             Ok(entry) => entry.into_path(),
             Err(error) => match error.path().filter(|path| path.is_symlink()) {
@@ -34,7 +25,18 @@ pub(super) fn list(folder: &Path, recursive: bool) -> Result<Listing, InputError
         if !manifest::has_manifest_ending(&path) || manifest::is_litter(&path) || is_scenario || path.is_dir() {
             continue;
         }
-        if path.exists() { &mut listing.manifests } else { &mut listing.dangling }.push(path);
+        if recursive.is_none() && path.parent() != Some(folder) {
+            let error = InputError::new(format!("subfolders would be left out, and with them {}", shown(&path)));
+            return Err(error.help("say `recursive: true`, or `recursive: false` if that is meant"));
+        }
+        if !path.exists() {
+            return Err(InputError::new(format!("the link {} leads nowhere", shown(&path))));
+        }
+        manifests.push(path);
     }
-    Ok(listing)
+    Ok(manifests)
+}
+
+fn is_hidden_folder(entry: &walkdir::DirEntry) -> bool {
+    entry.file_type().is_dir() && entry.file_name().as_encoded_bytes().starts_with(b".")
 }

@@ -63,10 +63,7 @@ impl<T: Default> Default for Late<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Late<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Ok(match yaml::read_unless_later(from)? {
-            Ok(value) => Self::Known(Arc::new(value)),
-            Err(node) => Self::Later(node),
-        })
+        yaml::read_unless_later(from)
     }
 }
 

@@ -129,7 +129,7 @@ impl Body {
         let mut warnings: Vec<InputError> = written.repeated_key().into_iter().collect();
         let entries = self.options.expect.0.iter().map(|case| &case.written);
         for (name, key, value) in entries.flat_map(Node::entries).chain(written.entries()) {
-            if ["expect", "warning", "stdout", "body", "cel"].contains(&name) && value.items().is_empty() {
+            if ["expect", "warning", "stdout", "body", "dropped", "cel"].contains(&name) && value.items().is_empty() {
                 warnings.push(key.span.error(format!("`{name}` is an empty list, and checks nothing")));
             }
         }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::Late;
 use crate::diagnostic::InputError;
 use crate::query::{Query, Subject};
+use crate::report::text::clean;
 use crate::version::Wanted;
 use crate::yaml::{Kind, Node};
 
@@ -67,11 +68,26 @@ impl Text {
             Self::Matches(pattern) => pattern.is_match(text) || pattern.is_match(text.trim_end()),
         }
     }
-}
 
-impl Text {
+    /// The first line of a log that has it, as it was printed or as reports show it. For text that spans lines, the
+    /// line is empty.
+    pub fn line_in(&self, log: &str) -> Option<String> {
+        let shown = clean(log);
+        if let Some(line) = shown.lines().chain(log.lines()).find(|line| self.is_in(line)) {
+            return Some(line.into());
+        }
+        (self.is_in(&shown) || self.is_in(log)).then(String::new)
+    }
+
+    /// How often it is in a log, in the same way.
+    pub fn count_in_log(&self, log: &str) -> usize {
+        let shown = clean(log);
+        let lines = shown.lines().filter(|line| self.is_in(line)).count();
+        lines.max(self.count_in(&shown)).max(self.count_in(log))
+    }
+
     /// How often it is in a text.
-    pub fn count_in(&self, text: &str) -> usize {
+    fn count_in(&self, text: &str) -> usize {
         match self {
             Self::Contains(part) => text.matches(part).count(),
             Self::Matches(pattern) => pattern.find_iter(text).count().max(self.is_in(text).into()),

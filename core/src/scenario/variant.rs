@@ -217,7 +217,9 @@ impl Variant {
         }
 
         compiler.steps(&self.scenario.body.steps)?;
+        compiler.check_awaited()?;
         compiler.finally(&self.scenario.body.finally)?;
+        compiler.check_awaited()?;
         for (Name(name), value) in &self.scenario.body.vars {
             // Even one that only a command's environment would use.
             compiler.vars.unnoted().get(name, &value.span)?;

@@ -186,17 +186,32 @@ impl Vars {
         }
     }
 
+    /// Each variable's name, and the name under which commands get it.
+    pub(super) fn names(&self) -> impl Iterator<Item = (&str, String)> {
+        self.values.iter().map(|(name, variable)| (name.as_str(), variable.name_in_environment(name)))
+    }
+
     /// What commands get: `NAMESPACE`, `ROOT_DIR`, `VAR_MY_NAME` and so on. Lists and maps are given as JSON.
     pub fn environment(&self) -> Vec<(String, String)> {
-        let entry = |(name, variable): (&String, &Variable)| {
-            let value = self.get(name, &variable.value.span)?;
-            let text =
-                value.text().map_or_else(|| value.to_json().map(|json| json.to_string()), |text| Ok(text.into()))?;
-            let prefix = if variable.built_in { "" } else { "VAR_" };
-            Ok((format!("{prefix}{}", upper_snake(name)), text))
-        };
-        // A variable may refer to one that a later step captures.
-        self.values.iter().map(entry).filter_map(|entry: Result<_, InputError>| entry.ok()).collect()
+        let mut environment = Vec::new();
+        for (name, variable) in &self.values {
+            // A variable may refer to one that a later step captures.
+            let Ok(value) = self.get(name, &variable.value.span) else { continue };
+            let text = match (value.text(), value.to_json()) {
+                (Some(text), _) => text.to_owned(),
+                (None, Ok(json)) => json.to_string(),
+                (None, Err(_)) => continue,
+            };
+            environment.push((variable.name_in_environment(name), text));
+        }
+        environment
+    }
+}
+
+impl Variable {
+    fn name_in_environment(&self, name: &str) -> String {
+        let prefix = if self.built_in { "" } else { "VAR_" };
+        format!("{prefix}{}", upper_snake(name))
     }
 }
 

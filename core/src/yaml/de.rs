@@ -4,11 +4,13 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, IntoDeserializer, Visitor};
 
 use super::{Node, Scalar, scalar, spaces};
 use crate::diagnostic::InputError;
+use crate::scenario::Late;
 
 /// The newtype name by which a field of type [`Node`] asks for the tree itself.
 const RAW: &str = "$kubematrix::Node";
@@ -43,24 +45,22 @@ impl<'de> Deserialize<'de> for Node {
 }
 
 /// A `T`, or the node that it has to be read from once its variables have values.
-pub(crate) fn read_unless_later<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-    from: D,
-) -> Result<Result<T, Node>, D::Error> {
+pub(crate) fn read_unless_later<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<Late<T>, D::Error> {
     struct Either<T>(PhantomData<T>);
 
     impl<'de, T: Deserialize<'de>> Visitor<'de> for Either<T> {
-        type Value = Result<T, Node>;
+        type Value = Late<T>;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
             f.write_str("a value")
         }
 
         fn visit_newtype_struct<D: Deserializer<'de>>(self, from: D) -> Result<Self::Value, D::Error> {
-            T::deserialize(from).map(Ok)
+            Ok(Late::Known(Arc::new(T::deserialize(from)?)))
         }
 
         fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
-            HANDED_OVER.take().map(Err).ok_or_else(|| E::custom("a node can be read only from a node"))
+            HANDED_OVER.take().map(Late::Later).ok_or_else(|| E::custom("a node can be read only from a node"))
         }
     }
 

@@ -11,9 +11,9 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT, WARNING};
 use http::{HeaderMap, Method, Request};
 use kube::client::Body;
-use kubematrix_core::object;
 use kubematrix_core::provenance::{AGENT, STAND_IN_AGENT};
 use kubematrix_core::version::Version;
+use kubematrix_core::{judge, object};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -28,6 +28,8 @@ const JSON: &str = "application/json";
 pub const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json";
 /// A little more than the server allows itself.
 const REQUEST_LIMIT: Duration = Duration::from_secs(65);
+/// The pauses before each new try of what an overloaded server had no time for.
+pub const OVERLOAD_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
 const PAGE: usize = 500;
 
 #[derive(Clone)]
@@ -79,17 +81,27 @@ impl Reply {
             .collect()
     }
 
-    /// Turns any status but success into an error.
+    /// What the server says of a request that it has not accepted.
+    fn complaint(&self) -> String {
+        match self.json().unwrap_or_default()["message"].as_str() {
+            Some(message) => message.into(),
+            None => format!("status {}: {}", self.code, String::from_utf8_lossy(&self.body).trim()),
+        }
+    }
+
+    fn is_overload(&self) -> bool {
+        self.code >= 429 && judge::is_overload(&self.complaint())
+    }
+
+    /// Turns any status but success into an error. A server that had no time for a request has not refused it.
     pub fn accepted(self) -> Result<Self, ApiError> {
         if (200..300).contains(&self.code) {
-            return Ok(self);
+            Ok(self)
+        } else if self.is_overload() {
+            Err(ApiError::Unreachable(format!("it is overloaded: {}", self.complaint())))
+        } else {
+            Err(ApiError::Refused { code: self.code, message: self.complaint(), warnings: self.warnings() })
         }
-        let status = self.json().unwrap_or_default();
-        let message = status["message"].as_str().map_or_else(
-            || format!("status {}: {}", self.code, String::from_utf8_lossy(&self.body).trim()),
-            str::to_owned,
-        );
-        Err(ApiError::Refused { code: self.code, message, warnings: self.warnings() })
     }
 }
 
@@ -136,12 +148,34 @@ impl Api {
     }
 
     pub async fn write(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Reply, ApiError> {
-        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
-        self.exchange(request.header(ACCEPT, JSON), body.to_string().into()).await?.accepted()
+        // A request that timed out may have been carried out, and these would not do the same a second time.
+        let is_repeatable = method != Method::POST && method != Method::PUT && content_type != JSON_PATCH;
+        let request =
+            || Request::builder().method(&method).uri(path).header(CONTENT_TYPE, content_type).header(ACCEPT, JSON);
+        self.patiently(request, body.to_string().as_bytes(), is_repeatable).await
+    }
+
+    /// The accepted answer to a request, which is sent again while the server says that it is overloaded.
+    pub async fn patiently(
+        &self,
+        request: impl Fn() -> http::request::Builder,
+        body: &[u8],
+        is_repeatable: bool,
+    ) -> Result<Reply, ApiError> {
+        for pause in OVERLOAD_PAUSES {
+            let reply = self.exchange(request(), body.into()).await?;
+            let was_turned_away = reply.code == 429;
+            if !reply.is_overload() || !(is_repeatable || was_turned_away) {
+                return reply.accepted();
+            }
+            tracing::debug!("the API server is overloaded; waiting {pause:?} to ask again");
+            tokio::time::sleep(pause).await;
+        }
+        self.exchange(request(), body.into()).await?.accepted()
     }
 
     pub async fn get_text(&self, path: &str) -> Result<String, ApiError> {
-        let reply = self.exchange(Request::get(path), Vec::new()).await?.accepted()?;
+        let reply = self.patiently(|| Request::get(path), &[], true).await?;
         Ok(String::from_utf8_lossy(&reply.body).into_owned())
     }
 
@@ -150,7 +184,7 @@ impl Api {
     }
 
     async fn get_as(&self, path: &str, accept: &str) -> Result<Value, ApiError> {
-        self.exchange(Request::get(path).header(ACCEPT, accept), Vec::new()).await?.accepted()?.json()
+        self.patiently(|| Request::get(path).header(ACCEPT, accept), &[], true).await?.json()
     }
 
     pub async fn create(&self, path: &str, object: &Value) -> Result<Value, ApiError> {

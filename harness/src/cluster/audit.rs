@@ -80,6 +80,7 @@ pub struct Reference {
     pub api_version: String,
     pub resource: String,
     pub subresource: String,
+    pub namespace: String,
     pub name: String,
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use kubematrix_core::judge::Failure;
+use kubematrix_core::judge::{Cause, Failure};
 use kubematrix_core::results::{CellResult, Reason, Status};
 use kubematrix_core::scenario::{KnownFailure, Selector, Step};
 use kubematrix_core::suite::{Choice, Ledger};
@@ -24,8 +24,27 @@ use crate::step::{self, Cell, Halt, Versions};
 const FINALLY_ON_INTERRUPT: Duration = Duration::from_secs(10);
 const MESSAGE_LIMIT: usize = 8 << 10;
 
-/// A cell's status and message.
-type Ending = (Status, String);
+/// What a cell has come to.
+struct Conclusion {
+    status: Status,
+    message: String,
+}
+
+impl Conclusion {
+    fn new(status: Status, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    /// The conclusion once a step of `finally` has not passed.
+    fn and_in_finally(self, later: Self) -> Self {
+        match self.status {
+            Status::Failed | Status::Error => {
+                Self::new(self.status, format!("{}\nand in `finally`, {}", self.message, later.message))
+            }
+            _ => Self::new(later.status, format!("in `finally`, {}", later.message)),
+        }
+    }
+}
 
 impl Scenarios<'_> {
     /// Runs the cell and fills in its result. An error is the harness's own.
@@ -74,43 +93,41 @@ impl Scenarios<'_> {
         let stand_ins = lease.stand_ins.mark();
         let started = Instant::now();
         let ended = steps.run(&placement.script.steps, &Scope::within(variant.timeout)).await;
+        steps.cell.lift_bans();
         let ended = ended.and(unnoticed(&steps).await);
-        let mut ending = judge(&steps, &ended, known.as_deref()).await;
+        let mut conclusion = judge(&steps, &ended, known.as_deref()).await;
         result.seconds = started.elapsed().as_secs_f64();
-        if placement.script.needs.runs_suites && steps.cell.suites.apis.is_empty() && ending.0 == Status::Failed {
+        if placement.script.needs.runs_suites
+            && steps.cell.suites.apis.is_empty()
+            && conclusion.status == Status::Failed
+        {
             // What this version lacks is worth knowing most where that kept the suite from running.
             step::record_apis(&mut steps.cell).await?;
         }
         let folder = artifacts::folder(result);
-        let kept = self.keep_artifacts(&steps, &ending, &folder).await;
+        let kept = self.keep_artifacts(&steps, &conclusion, &folder).await;
         if self.options.keep && !self.interrupt.is_cancelled() {
-            self.hold(&steps, &ending).await?;
+            self.hold(&steps, &conclusion).await?;
         }
 
         let finally_started = Instant::now();
         let finally = self.finally(&mut steps, &placement.script.finally).await;
-        if let Some(unmet) = steps.cell.suites.ledger.unmet().filter(|_| ending.0 == Status::Passed) {
-            ending = (Status::Failed, unmet);
+        if let Some(unmet) = steps.cell.suites.ledger.unmet().filter(|_| conclusion.status == Status::Passed) {
+            conclusion = Conclusion::new(Status::Failed, unmet);
         }
         let has_failed_finally = finally.is_err();
         if let Err(stopped) = finally {
-            let (status, message) = judge(&steps, &Err(stopped), None).await;
-            ending = match ending {
-                (earlier @ (Status::Failed | Status::Error), first) => {
-                    (earlier, format!("{first}\nand in `finally`, {message}"))
-                }
-                _ => (status, format!("in `finally`, {message}")),
-            };
+            conclusion = conclusion.and_in_finally(judge(&steps, &Err(stopped), None).await);
         }
         result.seconds += finally_started.elapsed().as_secs_f64();
-        let kept = kept || self.keep_artifacts(&steps, &ending, &folder).await;
+        let kept = kept || self.keep_artifacts(&steps, &conclusion, &folder).await;
         steps.cell.stop_programs().await?;
 
-        (result.status, result.artifacts) = (ending.0, kept.then_some(folder));
+        (result.status, result.artifacts) = (conclusion.status, kept.then_some(folder));
         result.checks = std::mem::take(&mut steps.cell.checks.assessments);
         result.reason = match ended {
             Err(Stopped { halt: Halt::Inconclusive(_), .. }) if !has_failed_finally => Some(Reason::Inconclusive),
-            _ if ending.0 != Status::Skipped => None,
+            _ if conclusion.status != Status::Skipped => None,
             Ok(()) => Some(Reason::NotApplicable),
             Err(_) => Some(Reason::NeedsContainers),
         };
@@ -121,7 +138,7 @@ impl Scenarios<'_> {
         // Later steps may have shown that something in an earlier one's output is a secret.
         result.steps = std::mem::take(&mut steps.results);
         result.steps.iter_mut().for_each(|step| steps.tidy(step));
-        result.message = text::head_and_tail(&steps.cell.secrets.redact(&ending.1), MESSAGE_LIMIT);
+        result.message = text::head_and_tail(&steps.cell.secrets.redact(&conclusion.message), MESSAGE_LIMIT);
         let suites = std::mem::take(&mut steps.cell.suites);
         suites.ledger.enter_into(result);
         result.apis = suites.apis;
@@ -132,9 +149,9 @@ impl Scenarios<'_> {
         Ok(())
     }
 
-    async fn keep_artifacts(&self, steps: &Steps<'_>, ending: &Ending, folder: &str) -> bool {
+    async fn keep_artifacts(&self, steps: &Steps<'_>, conclusion: &Conclusion, folder: &str) -> bool {
         let is_wanted = !self.options.discards_artifacts && !self.interrupt.is_cancelled();
-        if matches!(ending.0, Status::Passed | Status::Skipped) || !is_wanted {
+        if matches!(conclusion.status, Status::Passed | Status::Skipped) || !is_wanted {
             return false;
         }
         let written = artifacts::write(&steps.cell, steps.lease, &self.options.out.join(folder)).await;
@@ -145,8 +162,8 @@ impl Scenarios<'_> {
     }
 
     /// `--keep`.
-    async fn hold(&self, steps: &Steps<'_>, ending: &Ending) -> Result<()> {
-        let (cell, status) = (&steps.cell, ending.0);
+    async fn hold(&self, steps: &Steps<'_>, conclusion: &Conclusion) -> Result<()> {
+        let (cell, status) = (&steps.cell, conclusion.status);
         let (kubeconfig, kubectl) = (cell.shell.kubeconfig(&cell.namespace)?, steps.lease.access().kubectl);
         let quoted = |path: &Path| text::shell_line([path.to_string_lossy()]);
         self.pool.events.send(Event::Holding(format!(
@@ -167,6 +184,7 @@ impl Scenarios<'_> {
             for step in finally.chunks(1) {
                 ended = ended.and(steps.run(step, &Scope::default()).await);
             }
+            steps.cell.lift_bans();
             ended
         };
         let patience = async {
@@ -196,33 +214,33 @@ async fn unnoticed(steps: &Steps<'_>) -> Result<(), Stopped> {
     }
 }
 
-async fn judge(steps: &Steps<'_>, ended: &Result<(), Stopped>, known: Option<&KnownFailure>) -> Ending {
-    let Err(stopped) = ended else {
-        let is_upgraded = steps.lease.access().version != steps.lease.spec.version;
-        if let Some(idle) = steps.idle.as_ref().filter(|_| !is_upgraded) {
-            return (Status::Skipped, idle.clone());
-        }
-        return match known {
-            _ if steps.results.iter().all(|step| step.status == Status::Skipped) => {
-                (Status::Skipped, "no step ran".into())
-            }
-            Some(known) => {
-                (Status::Failed, format!("it passed, but is declared to fail at `{}`: {}", known.step, known.reason))
-            }
-            None => (Status::Passed, String::new()),
-        };
-    };
+async fn judge(steps: &Steps<'_>, ended: &Result<(), Stopped>, known: Option<&KnownFailure>) -> Conclusion {
+    let Err(stopped) = ended else { return judge_success(steps, known) };
+    let message = stopped.message();
     match (&stopped.halt, known) {
         (Halt::NeedsContainers(why), _) => {
-            (Status::Skipped, format!("it needs containers, and the node is simulated: {why}"))
+            Conclusion::new(Status::Skipped, format!("it needs containers, and the node is simulated: {why}"))
         }
-        (Halt::Broken(_) | Halt::Inconclusive(_) | Halt::Refused(_), _) => (Status::Error, stopped.message()),
-        (Halt::Failed(_), None) => (Status::Failed, stopped.message()),
+        (Halt::Broken(_) | Halt::Inconclusive(_) | Halt::Refused(_), _) => Conclusion::new(Status::Error, message),
+        (Halt::Failed(_), None) => Conclusion::new(Status::Failed, message),
         (Halt::Failed(failure), Some(known)) => match as_declared(&steps.cell, stopped, failure, known).await {
-            Ok(evidence) => (Status::KnownFailure, format!("{}\n{}{evidence}", known.reason, stopped.message())),
-            Err(how) => (Status::Failed, format!("{}\nThis is not the known failure, {how}.", stopped.message())),
+            Ok(evidence) => Conclusion::new(Status::KnownFailure, format!("{}\n{message}{evidence}", known.reason)),
+            Err(how) => Conclusion::new(Status::Failed, format!("{message}\nThis is not the known failure, {how}.")),
         },
     }
+}
+
+/// What a cell comes to in which no step has failed.
+fn judge_success(steps: &Steps<'_>, known: Option<&KnownFailure>) -> Conclusion {
+    let is_upgraded = steps.lease.access().version != steps.lease.spec.version;
+    if let Some(idle) = steps.idle.as_ref().filter(|_| !is_upgraded) {
+        return Conclusion::new(Status::Skipped, idle);
+    }
+    if steps.results.iter().all(|step| step.status == Status::Skipped) {
+        return Conclusion::new(Status::Skipped, "no step ran");
+    }
+    let Some(KnownFailure { step, reason, .. }) = known else { return Conclusion::new(Status::Passed, "") };
+    Conclusion::new(Status::Failed, format!("it passed, but is declared to fail at `{step}`: {reason}"))
 }
 
 /// The line of the log that proves it, if one was asked for; or how the failure differs from the declared one.
@@ -235,16 +253,20 @@ async fn as_declared(
     if !stopped.names.contains(&known.step) {
         return Err(format!("which is at the step `{}`", known.step));
     }
+    let if_present = Failure { cause: Cause::Wrong, ..failure.clone() };
+    let hinges_on_absence = failure.cause == Cause::Absent && !failure.shows(&known.error);
+    let failure = if hinges_on_absence { &if_present } else { failure };
+    if hinges_on_absence && failure.shows(&known.error) && known.logs.is_none() {
+        return Err("since the step's target has never been there: if that is the bug, show it with `logs`".into());
+    }
     if !failure.shows(&known.error) || !cell.suites.ledger.all_failures_show(&known.error) {
         return Err(format!("in which the software says {}", known.error));
     }
     let Some(logs) = &known.logs else { return Ok(String::new()) };
     let log = step::read_log(cell, &logs.of, &Selector::default(), None, &cell.namespace, None).await;
-    match log.map(|log| log.text) {
-        Ok(log) if logs.contains.is_in(&log) => {
-            Ok(format!("\n{}: {}", logs.of, log.lines().find(|line| logs.contains.is_in(line)).unwrap_or_default()))
-        }
-        Ok(_) => Err(format!("for which the log of {} has {}", logs.of, logs.contains)),
-        Err(why) => Err(format!("which shows in the log of {}: {}", logs.of, why.message)),
+    let log = log.map_err(|why| format!("which shows in the log of {}: {}", logs.of, why.message))?;
+    match logs.contains.line_in(&log.text) {
+        Some(line) => Ok(format!("\n{}: {line}", logs.of)),
+        None => Err(format!("for which the log of {} has {}", logs.of, logs.contains)),
     }
 }

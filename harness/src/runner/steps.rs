@@ -104,10 +104,27 @@ impl Steps<'_> {
         let all = async move {
             for step in steps {
                 self.step(step, scope).await?;
+                self.check_bans(step, scope).await?;
             }
             Ok(())
         };
         all.boxed()
+    }
+
+    /// Fails an earlier `logs` step if its log now has what it must lack.
+    async fn check_bans(&mut self, ended: &Step, scope: &Scope) -> Result<(), Stopped> {
+        let title = ended.title(&self.cell.vars);
+        let Err((name, failure)) = self.cell.check_bans(&title).await else { return Ok(()) };
+        let failure = Failure { message: format!("by the end of the step `{title}`, {}", failure.message), ..failure };
+        let mut location = String::new();
+        if let Some(result) = self.results.iter_mut().rfind(|result| result.name == name) {
+            result.status = Status::Failed;
+            result.message.clone_from(&failure.message);
+            result.output.clone_from(&failure.output);
+            location.clone_from(&result.location);
+        }
+        let names = scope.names.iter().cloned().chain([name]).collect();
+        Err(Stopped { names, location, halt: failure.into() })
     }
 
     /// Gives a step's options their values, or returns none if its condition is false.
@@ -267,17 +284,19 @@ impl Steps<'_> {
                 Err(Halt::Failed(failure)) => failure,
                 Err(other) => return Err(other),
             };
-            // The attempt that the deadline cut short says less than the one before it.
-            let last = match (failure.cause.is_timeout(), earlier.take()) {
-                (true, Some(earlier)) => earlier,
-                (false, _) if step.retry && poll.again().await => {
-                    earlier = Some(failure);
-                    continue;
-                }
-                (false, _) if step.retry => failure,
-                _ => return Err(failure.into()),
-            };
-            return Err(call.timed_out(last).into());
+            if failure.is_timeout() {
+                // The attempt that the deadline cut short says less than the one before it.
+                return Err(earlier.map_or(failure, |earlier| call.timed_out(earlier)).into());
+            }
+            if !step.retry {
+                return Err(failure.into());
+            }
+            if !poll.again().await {
+                tracing::debug!("the retries of `{}` ended at its deadline", step.name);
+                return Err(call.timed_out(failure).into());
+            }
+            tracing::debug!("trying `{}` again, since it has not come to what is expected", step.name);
+            earlier = Some(failure);
         }
     }
 

@@ -3,13 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use kubematrix_core::diagnostic::{MANIFEST_LIMIT, Source};
-use kubematrix_core::scenario::verbs::Apply;
+use kubematrix_core::judge::is_overload;
+use kubematrix_core::scenario::verbs::{Apply, Mode};
 use kubematrix_core::scenario::{Manifests, no_object};
 use kubematrix_core::yaml::{self, Node};
 use kubematrix_core::{crd, object};
 use serde_json::{Value, json};
+use tokio::process::Command;
+use tokio::time::Instant;
 
 use super::{Call, Cell, Failure, Halt, Outcome, command, outcome_of, served};
+use crate::api::OVERLOAD_PAUSES;
+use crate::host::Finished;
 use crate::tools::file_flag;
 use crate::tools::kubectl::{warns, write_args};
 
@@ -73,7 +78,7 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, apply: &Apply) -> Result<
                 cell.announce(object, call.namespace).await?;
             }
         }
-        let finished = command::finish(cell, call, "kubectl", &mut command).await?;
+        let finished = patiently(cell, call, apply.mode, &mut command).await?;
         outcome = Outcome { files, ..outcome_of("kubectl", &finished, &finished.stderr) }.after(outcome);
         if let Some(refusal) =
             outcome.refusal.as_ref().filter(|refusal| refusal.starts_with("Unable to connect to the server"))
@@ -91,6 +96,21 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, apply: &Apply) -> Result<
         cell.skip_settling();
     }
     Ok(outcome)
+}
+
+/// Runs kubectl, and again while the server says that it is overloaded.
+async fn patiently(cell: &Cell<'_>, call: &Call<'_>, mode: Mode, command: &mut Command) -> Result<Finished, Halt> {
+    let mut finished = command::finish(cell, call, "kubectl", command).await?;
+    let mut pauses = OVERLOAD_PAUSES.into_iter();
+    while !finished.succeeded() && is_overload(&finished.stderr.text()) {
+        let overloaded = Halt::Broken(format!("the API server is overloaded: {}", finished.stderr.last_lines(5)));
+        // What the first try has created would refuse a second `create`.
+        let Some(pause) = pauses.next().filter(|_| mode != Mode::Create) else { return Err(overloaded) };
+        tracing::debug!("the API server is overloaded; waiting {pause:?} to apply again");
+        tokio::time::sleep_until(call.deadline.min(Instant::now() + pause)).await;
+        finished = command::finish(cell, call, "kubectl", command).await.map_err(|_| overloaded)?;
+    }
+    Ok(finished)
 }
 
 pub fn validating_kubectl(cell: &Cell<'_>, apply: &Apply) -> Option<u32> {

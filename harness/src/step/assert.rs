@@ -9,7 +9,8 @@ use kubematrix_core::scenario::verbs::Assert;
 use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Call, Cell, Failure, Halt, Outcome, failure_of, schemas};
+use super::target::{self, Unread};
+use super::{Call, Cell, Failure, Halt, Outcome, schemas};
 use crate::api::{ApiError, Seen, segment};
 
 /// How long the server gets to answer at the end of `holds`.
@@ -20,7 +21,7 @@ struct Watched {
     document: Document,
     tally: Tally,
     /// Why the tally is not of the present, if it is not.
-    unread: Option<Failure>,
+    unread: Option<Unread>,
     stop: Stop,
 }
 
@@ -33,7 +34,8 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, assert: &Assert) -> Result<Ou
     for node in cell.files().all_objects(&value, assert.recursive, assert.template.then_some(&cell.vars))? {
         let document = Document::read(&node, call.namespace, rules.clone())?;
         cell.secrets.learn_object(&document.expected);
-        let unread = Some(Failure::untried(format!("{} was not read", document.query)));
+        tracing::debug!("waiting for {} to match", document.query);
+        let unread = Some(Unread::Unanswered);
         all.push(Watched { document, tally: Tally::default(), unread, stop: stop.clone() });
     }
 
@@ -42,11 +44,12 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, assert: &Assert) -> Result<Ou
     let mut news = futures::stream::select_all(all.iter().enumerate().map(observe).collect::<Vec<_>>());
     while !all.iter().all(Watched::is_satisfied) {
         let Ok(Some((at, seen))) = timeout_at(deadline, news.next()).await else {
-            let unsatisfied = all.iter().filter(|it| !it.is_satisfied());
-            return Err(call.timed_out(Failure::all(unsatisfied.map(Watched::failure).collect())).into());
+            return Err(out_of_time(cell, call, &all).await);
         };
         all[at].take(cell, seen).await?;
     }
+
+    tracing::debug!("the wait of `{}` ended: every document matches", call.name);
 
     if let Some(holds) = assert.holds {
         let until = Instant::now() + holds.0;
@@ -68,13 +71,25 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, assert: &Assert) -> Result<Ou
         warn_of_missing_namespaces(cell, call, &all).await;
         for (object, field) in all.iter().filter_map(|it| it.tally.lacking_only_empty_values()) {
             cell.warn(format!(
-                "step `{}`: `count: 0` passed over {object} only because it has no {field}, and servers omit most \
-                 fields that are false, 0 or empty",
+                "step `{}`: `count: 0` did not count {object} only because it has no {field}, and servers omit \
+                 most fields that are false, 0 or empty",
                 call.name
             ));
         }
     }
     Ok(Outcome::default())
+}
+
+async fn out_of_time(cell: &Cell<'_>, call: &Call<'_>, all: &[Watched]) -> Halt {
+    let mut failures = Vec::new();
+    let mut is_our_trouble = true;
+    for watched in all.iter().filter(|it| !it.is_satisfied()) {
+        is_our_trouble &= watched.unread.as_ref().is_some_and(|unread| unread.is_our_trouble(call));
+        failures.push(target::unless_it_was_there(cell, &watched.document.query, watched.failure()).await);
+    }
+    let failure = call.timed_out(Failure::all(failures));
+    tracing::debug!("the wait of `{}` ended at its deadline", call.name);
+    if is_our_trouble { Halt::Broken(failure.message) } else { failure.into() }
 }
 
 /// Nothing is ever in a namespace whose name is misspelt.
@@ -95,13 +110,16 @@ impl Watched {
     }
 
     fn failure(&self) -> Failure {
-        self.unread.clone().unwrap_or_else(|| self.tally.failure(&self.document))
+        match &self.unread {
+            Some(unread) => unread.failure(&self.document.query),
+            None => self.tally.failure(&self.document),
+        }
     }
 
     async fn take(&mut self, cell: &Cell<'_>, seen: Result<Seen, ApiError>) -> Result<(), Failure> {
         self.unread = None;
         match seen {
-            Err(error) => self.unread = Some(failure_of(error)),
+            Err(error) => self.unread = Some(Unread::Failed(error)),
             Ok(Seen::All(objects)) => {
                 self.learn_schema(cell).await?;
                 self.tally = Tally::default();
@@ -115,13 +133,16 @@ impl Watched {
         Ok(())
     }
 
-    async fn hold(&mut self, cell: &Cell<'_>, seen: Result<Seen, ApiError>) -> Result<(), Failure> {
+    async fn hold(&mut self, cell: &Cell<'_>, seen: Result<Seen, ApiError>) -> Result<(), Halt> {
+        if let Err(error @ ApiError::Unreachable(_)) = seen {
+            return Err(error.into());
+        }
         self.take(cell, seen).await?;
         if self.is_satisfied() {
             return Ok(());
         }
         let failure = self.failure();
-        Err(Failure { message: format!("it matched but did not hold: {}", failure.message), ..failure })
+        Err(Failure { message: format!("it matched but did not hold: {}", failure.message), ..failure }.into())
     }
 
     async fn judge(&mut self, cell: &Cell<'_>, object: &Value) -> Result<(), Failure> {

@@ -20,7 +20,8 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::logs::Mark;
+use super::denials::NeverDenied;
+use super::logs::{Ban, Mark};
 use super::suite::Suites;
 use super::{Checks, Programs};
 use crate::api::{Api, ApiError, Discovery};
@@ -40,8 +41,9 @@ pub struct Cell<'a> {
     pub suites: Suites,
     pub checks: Checks,
     pub secrets: Arc<Redactor>,
-    /// The `start` steps with `forbidden: fail`, each with its ServiceAccount.
-    pub(super) never_denied: Vec<(String, String)>,
+    pub(super) never_denied: Vec<NeverDenied>,
+    /// What the `lacks` of earlier steps still forbid.
+    pub(super) bans: Vec<Ban>,
     warnings: Mutex<IndexSet<String>>,
     /// By the name of a step.
     marks: HashMap<String, Mark>,
@@ -95,6 +97,7 @@ impl<'a> Cell<'a> {
             checks: Checks::default(),
             secrets,
             never_denied: Vec::new(),
+            bans: Vec::new(),
             warnings: Mutex::default(),
             marks: HashMap::new(),
             claims: Mutex::default(),

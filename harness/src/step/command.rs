@@ -4,25 +4,19 @@ use std::path::{Path, PathBuf};
 
 use kubematrix_core::judge::{Failure, Outcome, is_shell_complaint};
 use kubematrix_core::scenario::{CommandLine, Late};
+use kubematrix_core::shell::{NOTES_VARIABLE, Review, ShellText, Watched};
 use kubematrix_core::yaml::Node;
 use tokio::process::Command;
 
 use super::{Call, Cell, Halt};
-use crate::host::{Finished, Program};
+use crate::host::{Capture, Finished, Program};
 
-/// Goes before shell text, on its first line. A missing program shows in no exit code under `!` or `if`, and in no
-/// output under `2>/dev/null`.
-const NOTE_MISSING: &str = concat!(
-    r#"command_not_found_handle() { echo "$1" >>"$KUBEMATRIX_MISSING"; "#,
-    r#"echo "bash: $1: command not found" >&2; return 127; }; "#,
-);
-
-/// How to tell afterwards whether all of a command ran.
+/// How to tell afterwards whether all of a command ran, and after which failures bash went on.
 pub struct Unrun {
-    /// The file that lists the programs that the shell did not find.
-    missing: PathBuf,
-    /// The text has `||`, so its author may have reckoned with that.
-    has_fallback: bool,
+    /// The file to which bash appends its notes.
+    notes: PathBuf,
+    /// None for a list of arguments.
+    shell: Option<Watched>,
 }
 
 /// A command of the user's, with the scenario's variables in its environment.
@@ -43,44 +37,66 @@ pub fn working_dir(cell: &Cell<'_>, dir: &Late<Option<Node>>) -> Result<PathBuf,
 }
 
 pub fn of_line(cell: &Cell<'_>, call: &Call<'_>, line: &CommandLine, dir: &Path) -> Result<(Command, Unrun), Halt> {
-    let argv = match line {
-        CommandLine::Shell(text) => CommandLine::Shell(format!("{NOTE_MISSING}{text}")).argv(),
-        CommandLine::Argv(words) => words.clone(),
+    let shell = match line {
+        CommandLine::Shell(text) => Some(ShellText::parse(text).watched()),
+        CommandLine::Argv(_) => None,
     };
-    let missing = tempfile::NamedTempFile::new_in(cell.shell.dir())?.into_temp_path().keep().map_err(|it| it.error)?;
+    let argv = match &shell {
+        Some(watched) => CommandLine::Shell(watched.text.clone()).argv(),
+        None => line.argv(),
+    };
+    let notes = cell.shell.write("notes", "")?;
     let path = cell.shell.path()?;
     let program = which::which_in(&argv[0], Some(&path), dir)
         .map_err(|_| Failure::untried(format!("cannot run `{}`: there is no such program", argv[0])))?;
     let mut command = cell.shell.aimed(program, call.namespace)?;
     let variables = cell.vars.environment().into_iter().filter(|(name, _)| name != "KUBECONFIG");
     command.args(&argv[1..]).current_dir(dir).envs(variables).env("NAMESPACE", call.namespace).env("PATH", path);
-    command.env("KUBEMATRIX_MISSING", &missing);
-    let has_fallback = matches!(line, CommandLine::Shell(text) if text.contains("||"));
-    Ok((command, Unrun { missing, has_fallback }))
+    command.env(NOTES_VARIABLE, &notes);
+    Ok((command, Unrun { notes, shell }))
 }
 
 impl Unrun {
-    /// Keeps a command that the shell could not run from counting as one that ran and failed.
+    /// What bash has noted so far, of a command with these two streams.
+    pub fn review(&self, streams: [&Capture; 2]) -> std::io::Result<Review> {
+        let Some(shell) = &self.shell else { return Ok(Review::default()) };
+        let notes = std::fs::read(&self.notes)?;
+        Ok(shell.review(&String::from_utf8_lossy(&notes), &complaints(streams)))
+    }
+
+    /// Keeps a command that the shell could not run from counting as one that ran, whether it then failed or not.
     pub fn mark(&self, cell: &Cell<'_>, finished: &Finished, outcome: &mut Outcome) -> std::io::Result<()> {
-        let missing = std::fs::read(&self.missing)?;
-        let missing = String::from_utf8_lossy(&missing).lines().next().map(|name| format!("{name}: command not found"));
-        let complaints = [&finished.stderr, &finished.stdout].map(|stream| stream.noted().shell_complaints).concat();
-        if !self.has_fallback {
-            outcome.unrun = missing.or(complaints.into_iter().next().filter(|_| outcome.refusal.is_some()));
+        let streams = [&finished.stderr, &finished.stdout];
+        let review = self.review(streams)?;
+        outcome.unrun = review.unrun;
+        let Some(refusal) = &mut outcome.refusal else {
+            for warning in review.warnings {
+                cell.warn(warning);
+            }
             return Ok(());
+        };
+        if let Some(negation) = review.negation {
+            outcome.note += &format!("\nnote: {negation}");
         }
-        missing.into_iter().for_each(|complaint| cell.warn(format!("part of a command did not run: {complaint}")));
-        if let Some(refusal) = outcome.refusal.as_mut().filter(|_| !outcome.crashed) {
-            *refusal = refusal.lines().filter(|line| !is_shell_complaint(line)).collect::<Vec<_>>().join("\n");
+        if !self.shell.as_ref().is_some_and(|shell| shell.has_or) {
+            outcome.unrun = outcome.unrun.take().or(complaints(streams).into_iter().next());
+        } else if !outcome.crashed {
+            let own_lines: Vec<&str> = refusal.lines().filter(|line| !is_shell_complaint(line)).collect();
+            *refusal = own_lines.join("\n");
         }
         Ok(())
     }
+}
+
+fn complaints(streams: [&Capture; 2]) -> Vec<String> {
+    streams.map(|stream| stream.noted().shell_complaints).concat()
 }
 
 /// Runs a command to its end. Reaching the deadline first is a failure.
 pub async fn finish(cell: &Cell<'_>, call: &Call<'_>, name: &str, command: &mut Command) -> Result<Finished, Halt> {
     let finished = Program::start(command, cell.shell.dir())?.finish(call.deadline).await?;
     if finished.status.is_none() {
+        tracing::debug!("the wait for {name} ended at its deadline");
         let output = finished.log.text();
         let failure = Failure::new(format!("{name} was still running")).saying(&output);
         return Err(call.timed_out(Failure { output, ..failure }).into());

@@ -1,8 +1,10 @@
 //! `exec`: a command in a Pod.
 
 use kubematrix_core::object;
+use kubematrix_core::query::Query;
 use kubematrix_core::scenario::CommandLine;
 use kubematrix_core::scenario::verbs::Exec;
+use kubematrix_core::shell::ShellText;
 use serde_json::Value;
 
 use super::{Call, Cell, Failure, Halt, Outcome, command, failure_of, outcome_of, pods, target};
@@ -15,14 +17,14 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, exec: &Exec) -> Result<Outcom
     let pods = pods::behind(&cell.api(), &query).await.map_err(failure_of)?;
     let running = |pod: &&Value| pod["status"]["phase"] == "Running" && !object::is_being_deleted(pod);
     // Not a refusal: a command that never ran must not pass for one that failed as expected.
-    let pod = pods.iter().find(running).ok_or_else(|| Failure::new(format!("{query} has no running Pod")))?;
+    let pod = pods.iter().find(running).ok_or_else(|| no_running_pod(&query, &pods))?;
     let mut command = cell.shell.kubectl(call.namespace)?;
     command
         .args(["exec", object::name(pod)])
         .args(cell.value(&exec.container)?.iter().map(|name| format!("--container={name}")))
         .arg("--");
     match &*cell.value(&exec.command)? {
-        CommandLine::Shell(text) => command.args(["sh", "-c", text]),
+        CommandLine::Shell(text) => command.args(["sh", "-ec", &ShellText::parse(text).stopping_at_negations()]),
         CommandLine::Argv(words) => command.args(words),
     };
     let finished = command::finish(cell, call, "the command", &mut command).await?;
@@ -36,4 +38,9 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, exec: &Exec) -> Result<Outcom
     // A container's shell that may not write a file says something about the container, so only this is left out.
     outcome.unrun = finished.stderr.noted().shell_complaints.into_iter().find(|line| line.ends_with("not found"));
     Ok(outcome)
+}
+
+fn no_running_pod(query: &Query, pods: &[Value]) -> Failure {
+    let message = format!("{query} has no running Pod");
+    if pods.is_empty() { Failure::absent(message) } else { Failure::new(message) }
 }

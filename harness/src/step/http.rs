@@ -34,7 +34,10 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, http: &Http) -> Result<Outcom
     let mut poll = call.poll(millis(300));
     while let Ok(answer) = timeout_at(call.deadline, ask(&api, &query, &get)).await {
         last = match answer.map(|outcome| (outcome.judge(call.expect), outcome)) {
-            Ok((Ok(()), outcome)) => return Ok(outcome),
+            Ok((Ok(()), outcome)) => {
+                tracing::debug!("the wait for {query} ended: it answered as expected");
+                return Ok(outcome);
+            }
             Ok((Err(shortfall), outcome)) => Failure { output: outcome.output, ..shortfall },
             Err(failure) => failure,
         };
@@ -42,13 +45,14 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, http: &Http) -> Result<Outcom
             break;
         }
     }
+    tracing::debug!("the wait for {query} ended at its deadline");
     Err(call.timed_out(last).into())
 }
 
 /// The application's answer. The API server's own, such as 503 for a Service with no endpoints, is an error.
 async fn ask(api: &Api, query: &Query, http: &Get) -> Result<Outcome, Failure> {
     let (resource, objects) = api.select(query).await.map_err(failure_of)?;
-    let target = objects.first().ok_or_else(|| Failure::new(format!("{query} does not exist")))?;
+    let target = objects.first().ok_or_else(|| Failure::absent(format!("{query} does not exist")))?;
     let first_port =
         [&target["spec"]["ports"][0]["port"], &target["spec"]["containers"][0]["ports"][0]["containerPort"]];
     let port =

@@ -91,7 +91,7 @@ pub async fn perform(cell: &mut Cell<'_>, call: &Call<'_>, action: &Action) -> R
         Action::Run(options) => run::run(cell, call, options).boxed(),
         Action::Helm(options) => helm::run(cell, call, options).boxed(),
         Action::Start(options) => start::run(cell, call, options).boxed(),
-        Action::Stop(options) => start::stop(cell, options).boxed(),
+        Action::Stop(options) => start::stop(cell, call, options).boxed(),
         Action::Logs(options) => logs::run(cell, call, options).boxed(),
         Action::Exec(options) => exec::run(cell, call, options).boxed(),
         Action::Http(options) => http::run(cell, call, options).boxed(),

@@ -1,12 +1,13 @@
 //! `patch`.
 
 use http::Method;
-use kubematrix_core::matcher::not_kept;
+use kubematrix_core::matcher::{Loss, Stored, not_kept};
 use kubematrix_core::object;
+use kubematrix_core::query::Query;
 use kubematrix_core::scenario::verbs::{Patch, PatchKind};
 
 use super::target::{self, Destination};
-use super::{Call, Cell, Halt, Outcome, add_reply};
+use super::{Call, Cell, Halt, Outcome, add_reply, schemas};
 use crate::api::{JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, segment};
 
 pub async fn run(cell: &Cell<'_>, call: &Call<'_>, patch: &Patch) -> Result<Outcome, Halt> {
@@ -25,16 +26,32 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, patch: &Patch) -> Result<Outc
     let subresource = patch.subresource.as_deref().map(|name| format!("/{}", segment(name))).unwrap_or_default();
     let mut outcome = Outcome::default();
     for path in paths {
-        let reply = api.write(Method::PATCH, &format!("{path}{subresource}"), content_type, &body).await?;
+        let path = format!("{path}{subresource}");
+        // It only tells a field that was ignored from one that was changed, so the patch does not depend on it.
+        let before = cell.api().get(&path).await.unwrap_or_default();
+        let reply = api.write(Method::PATCH, &path, content_type, &body).await?;
         add_reply(&mut outcome, &reply);
-        let lost = not_kept(&body, &reply.json()?);
-        if !lost.is_empty() {
-            cell.warn(format!(
-                "step `{}`: the server did not keep {} of {query} as patched",
-                call.name,
-                lost.join(", ")
-            ));
+        let unchanged = not_kept(&body, &before);
+        for loss in not_kept(&body, &reply.json()?) {
+            let is_dropped = match loss.stored {
+                Stored::Nothing => true,
+                Stored::NothingForEmpty => is_unknown(cell, &query, &loss).await,
+                Stored::Other(_) if unchanged.contains(&loss) => true,
+                Stored::Other(_) => {
+                    let (step, field) = (call.name, &loss.field);
+                    cell.warn(format!("step `{step}`: the server stored another value for {field} of {query}"));
+                    false
+                }
+            };
+            if is_dropped && !outcome.dropped.contains(&loss.field) {
+                outcome.dropped.push(loss.field);
+            }
         }
     }
     Ok(outcome)
+}
+
+/// Whether the server's schema shows that the kind has no such field.
+async fn is_unknown(cell: &Cell<'_>, query: &Query, loss: &Loss) -> bool {
+    matches!(schemas::of(cell, query).await, Ok(Some(schema)) if loss.is_unknown_to(&schema))
 }

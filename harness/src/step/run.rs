@@ -1,7 +1,9 @@
 //! `run`: a command on this host.
 
+use kubematrix_core::judge::is_overload;
 use kubematrix_core::scenario::Name;
 use kubematrix_core::scenario::verbs::Run;
+use kubematrix_core::text;
 
 use super::{Call, Cell, Failure, Halt, Outcome, command, outcome_of};
 
@@ -15,6 +17,12 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, run: &Run) -> Result<Outc
     // Commands often end in `2>&1`.
     outcome.warnings.extend(finished.stdout.noted().warnings);
     unrun.mark(cell, &finished, &mut outcome)?;
+    if let Some(refusal) = &outcome.refusal
+        && refusal.lines().any(|line| line.starts_with("Error from server") && is_overload(line))
+    {
+        // The command may have done half of its work, so it is not run again.
+        return Err(Halt::Broken(format!("the API server is overloaded: {}", text::last_lines(refusal, 5))));
+    }
     if let Some(Name(name)) = &run.capture {
         let value = outcome.stdout.trim();
         if value.len() > CAPTURE_LIMIT || value.contains('\0') {

@@ -1,10 +1,17 @@
 //! The objects that a step's target names.
 
+use std::time::Duration;
+
+use kubematrix_core::judge::Cause;
 use kubematrix_core::query::{Query, Subject};
 use kubematrix_core::scenario::{Late, Selector, Target};
 
-use super::{Call, Cell, Halt, Outcome};
+use super::{Call, Cell, Failure, Halt, Outcome, failure_of};
 use crate::api::{Api, ApiError, Discovery, Resource};
+use crate::cluster::audit::Request;
+
+/// The time in which a server that keeps up answers a list.
+const FAIR_TIME: Duration = Duration::from_millis(900);
 
 /// Where a write to a target goes.
 pub struct Destination {
@@ -57,6 +64,58 @@ fn in_unserved_version(discovery: &Discovery, query: &Query) -> Option<Resource>
         }
     };
     Some(Resource { api_version, ..discovery.find(kind)?.clone() })
+}
+
+/// Whether the audit log shows that the object which a query names has been written since the cell began. None if that
+/// cannot be known.
+pub async fn has_been_written(cell: &Cell<'_>, query: &Query) -> Option<bool> {
+    if query.name.is_empty() || cell.audit_log().is_none() {
+        return None;
+    }
+    let resource = cell.api().resource_of(query).await.ok()?;
+    let mut is_written = false;
+    let visit = |request: Request| {
+        let about = &request.object_ref;
+        let is_in_place = !resource.namespaced || about.namespace == query.namespace;
+        let is_accepted = request.response_status.as_ref().is_some_and(|response| response.code < 300);
+        let is_it = about.resource == resource.plural && about.name == query.name && is_in_place;
+        is_written |= is_it && is_accepted && request.is_write();
+    };
+    cell.all_requests(visit).ok()?;
+    Some(is_written)
+}
+
+/// What has been there and is gone is no misspelt name.
+pub async fn unless_it_was_there(cell: &Cell<'_>, query: &Query, failure: Failure) -> Failure {
+    if failure.cause == Cause::Absent && has_been_written(cell, query).await == Some(true) {
+        return Failure { cause: Cause::Wrong, ..failure };
+    }
+    failure
+}
+
+/// Why a watch has nothing to say of the present.
+#[derive(Clone)]
+pub enum Unread {
+    /// No answer has come yet.
+    Unanswered,
+    Failed(ApiError),
+}
+
+impl Unread {
+    pub fn failure(&self, query: &Query) -> Failure {
+        match self {
+            Self::Unanswered => Failure::untried(format!("{query} was not read")),
+            Self::Failed(error) => failure_of(error.clone()),
+        }
+    }
+
+    /// Whether it is the server's doing that the step's time ran out, and not that of the software under test.
+    pub fn is_our_trouble(&self, call: &Call<'_>) -> bool {
+        match self {
+            Self::Unanswered => call.limit >= FAIR_TIME,
+            Self::Failed(error) => matches!(error, ApiError::Unreachable(_)),
+        }
+    }
 }
 
 /// The refusal for a selector that selects nothing.

@@ -11,6 +11,7 @@ use kubematrix_core::scenario::verbs::{Goal, Wait};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
+use super::target::Unread;
 use super::{Call, Cell, Failure, Halt, Outcome, failure_of, steady, target};
 use crate::api::Seen;
 use crate::poll::millis;
@@ -19,7 +20,7 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, wait: &Wait) -> Result<Outcom
     let query = target::query(cell, call, &wait.wait, &wait.selector)?;
     let goal = cell.value(&wait.goal)?;
     let progress = |object: &Value| match &*goal {
-        Goal::Rollout => condition::rollout(object),
+        Goal::Rollout => condition::awaited_rollout(object),
         Goal::Condition { kind, status } => condition::condition(object, kind, status),
         Goal::Delete => still_there(object),
     };
@@ -32,7 +33,10 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, wait: &Wait) -> Result<Outcom
     };
     let mut poll = call.poll(millis(500));
     loop {
-        until(cell, call, &query, *goal == Goal::Delete, progress).await?;
+        let was_seen = until(cell, call, &query, *goal == Goal::Delete, progress).await?;
+        if !was_seen && target::has_been_written(cell, &query).await == Some(false) {
+            cell.warn(format!("step `{}`: {query} is gone, but it has not been there in this cell either", call.name));
+        }
         if !means_running || cell.is_simulated() {
             return Ok(Outcome::default());
         }
@@ -54,38 +58,50 @@ pub(super) fn still_there(object: &Value) -> Progress {
     })
 }
 
-/// Watches until every object that a query selects is done.
+/// Watches until every object that a query selects is done. Returns whether it has seen one.
 pub(super) async fn until(
     cell: &Cell<'_>,
     call: &Call<'_>,
     query: &Query,
     may_be_absent: bool,
     progress: impl Fn(&Value) -> Progress,
-) -> Result<(), Halt> {
+) -> Result<bool, Halt> {
+    tracing::debug!("waiting for {query}");
     let mut news = cell.api().observe(query.clone());
-    let mut unread = Some(Failure::untried(format!("{query} was not read")));
+    let mut unread = Some(Unread::Unanswered);
     let mut standing = Standing::default();
+    let mut was_seen = false;
     while let Ok(Some(seen)) = timeout_at(call.deadline, news.next()).await {
         unread = None;
         match seen {
-            Err(error) => unread = Some(failure_of(error)),
+            Err(error) => unread = Some(Unread::Failed(error)),
             Ok(Seen::All(objects)) => {
                 standing = Standing::default();
-                objects.iter().try_for_each(|object| standing.update(object, progress(object)))?;
+                for object in &objects {
+                    standing.update(object, progress(object))?;
+                }
             }
             Ok(Seen::Changed(object)) => standing.update(&object, progress(&object))?,
             Ok(Seen::Gone(object)) => standing.remove(&object),
         }
+        was_seen |= !standing.waiting.is_empty() || !standing.done.is_empty();
         if unread.is_none() && standing.waiting.is_empty() && (may_be_absent || !standing.done.is_empty()) {
-            return Ok(());
+            tracing::debug!("the wait for {query} ended: nothing is left to wait for");
+            return Ok(was_seen);
         }
     }
-    let waiting = standing.waiting.iter().map(|((_, title), why)| format!("{title}: {why}"));
-    let failure = unread.unwrap_or_else(|| match standing.waiting.is_empty() {
-        true => Failure::new(format!("{query} does not exist")),
-        false => Failure { said: standing.said.into_values().collect(), ..Failure::new(some_of(waiting, 20, "\n")) },
-    });
-    Err(call.timed_out(failure).into())
+    let failure = match &unread {
+        Some(unread) => unread.failure(query),
+        None if !standing.waiting.is_empty() => standing.failure(),
+        None if was_seen => Failure::new(format!("{query} does not exist")),
+        None => target::unless_it_was_there(cell, query, Failure::absent(format!("{query} does not exist"))).await,
+    };
+    tracing::debug!("the wait for {query} ended at its deadline: {}", failure.message);
+    let failure = call.timed_out(failure);
+    if unread.is_some_and(|unread| unread.is_our_trouble(call)) {
+        return Err(Halt::Broken(failure.message));
+    }
+    Err(failure.into())
 }
 
 /// A namespace and `Kind/name`.
@@ -121,10 +137,16 @@ impl Standing {
                 self.said.insert(key(object), own_words(object));
             }
             Progress::Failed(why) => {
+                tracing::debug!("the wait for {} ended, since it is in vain: {why}", object::title(object));
                 return Err(Failure::new(format!("{}: {why}", object::title(object))).saying(&own_words(object)));
             }
         }
         Ok(())
+    }
+
+    fn failure(self) -> Failure {
+        let waiting = self.waiting.iter().map(|((_, title), why)| format!("{title}: {why}"));
+        Failure { said: self.said.into_values().collect(), ..Failure::new(some_of(waiting, 20, "\n")) }
     }
 
     fn remove(&mut self, object: &Value) {

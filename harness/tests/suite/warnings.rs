@@ -17,18 +17,16 @@ fn warned(project: &Project, place: &str, warning: &str) {
 #[test]
 fn a_slip_in_a_scenario_is_named_with_its_line() {
     for (yaml, line, warning) in [
-        ("steps:\n- assert: tree", 2, "subfolders are left out"),
         ("steps:\n- run: a\n  expect:\n  - when: 1.20..\n  - stdout: b", 4, "this entry checks nothing"),
         ("steps:\n- run: a\n  expect: []", 3, "is an empty list"),
         ("vars: {size: big}\nsteps:\n- run: [a, '${size}']\n- {run: a, when: {size: Big}}", 4, "can never hold"),
         ("vars:\n  unused: a\nsteps: [{run: a}]", 2, "nothing uses the variable `unused`"),
         ("vars: {word: a}\nsteps:\n- {include: part.yaml, vars: {wrod: b}}", 3, "nothing uses the variable `wrod`"),
-        ("steps:\n- run: '! a; b'", 2, "bash goes on"),
+        ("steps:\n- run: a & b & wait", 2, "even if a background job has failed"),
         ("steps:\n- {name: p, start: a}\n- logs: p", 3, "checks nothing in the log"),
     ] {
         let project = Project::new("1.21", "");
         project.scenario("s", yaml).file("scenarios/s/part.yaml", "- run: [echo, '${word}']");
-        project.file("scenarios/s/tree/a.yaml", MAP).file("scenarios/s/tree/more/b.yaml", MAP);
         warned(&project, &format!("scenarios/s/scenario.yaml:{line}:"), warning);
     }
 }

@@ -19,7 +19,15 @@ fn what_a_server_dropped_or_changed_is_named() {
             &[],
         ),
         (json!([{"op": "replace", "path": "/spec/typo", "value": 1}]), &["/spec/typo"]),
+        (json!({"metadata": {"resourceVersion": "7"}, "$patch": "merge"}), &[]),
+        (json!([{"op": "add", "path": "/spec/n", "value": 5}, {"op": "replace", "path": "/spec/n", "value": 1}]), &[]),
+        (
+            json!([{"op": "add", "path": "/spec/items/0/name", "value": "b"}, {"op": "add", "path": "/spec/items/0", "value": {"x": 1}}]),
+            &[],
+        ),
+        (json!([{"op": "add", "path": "/typo", "value": 1}, {"op": "remove", "path": "/spec/gone"}]), &["/typo"]),
     ] {
-        assert_eq!(not_kept(&patch, &stored), lost, "{patch}");
+        let losses = not_kept(&patch, &stored).into_iter().filter(|loss| loss.stored != Stored::NothingForEmpty);
+        assert_eq!(losses.map(|loss| loss.field).collect::<Vec<_>>(), lost, "{patch}");
     }
 }

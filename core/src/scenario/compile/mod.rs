@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use super::step::{self, Body, Included};
 use super::verbs::Verb;
-use super::{KnownFailure, KnownTest, Late, Name, Situation, Step, Truth, Variant, Vars, When};
+use super::{KnownFailure, KnownTest, Late, Name, Situation, Step, Truth, Variant, Vars, When, commands};
 use crate::diagnostic::{InputError, Span};
 use crate::settings::Settings;
 use crate::version::Wanted;
@@ -82,6 +82,8 @@ pub(super) struct Compiler<'a> {
     /// A step whose effect ends with its scenario.
     pub unfit_for_setup: Option<Span>,
     programs: IndexSet<String>,
+    /// The steps that an `until` names and that have not ended yet, each with the place that names it.
+    awaited: Vec<(String, Span)>,
     including: Vec<PathBuf>,
     visited: usize,
 }
@@ -103,6 +105,7 @@ impl<'a> Compiler<'a> {
             names: IndexSet::new(),
             unfit_for_setup: None,
             programs: IndexSet::new(),
+            awaited: Vec::new(),
             including: Vec::new(),
             visited: 0,
         }
@@ -148,23 +151,56 @@ impl<'a> Compiler<'a> {
         if truth == Truth::No && self.situation.kubernetes.is_some() && !self.version_in_doubt {
             return Ok(Step::new(verb, node, None));
         }
-        let ports: Vec<Name> = node.get("ports").filter(|_| verb == Verb::Start).map_or(Ok(Vec::new()), Node::read)?;
-        ports.iter().for_each(|Name(name)| self.vars.set_later(name));
+        let ports = self.declare_ports(verb, node)?;
         let written = step::expand(verb, node, &self.vars)?;
-        self.names.extend(written.get("name").and_then(Node::spelling).map(str::to_owned));
+        if let Some(name) = written.get("name").and_then(Node::spelling) {
+            self.names.insert(name.into());
+        }
         let mut body = Body::read(verb, &written, when, ports)?;
         self.titles.insert(step::title(verb, &written));
-        let outer = std::mem::replace(&mut self.minors, minors);
+        let outer_minors = std::mem::replace(&mut self.minors, minors);
         self.check_cases(&body.options.expect)?;
-        body.warnings(&written).into_iter().for_each(|warning| self.variant.notes.warn(warning));
+        let mut warnings = body.warnings(&written);
+        warnings.extend(commands::slips(verb, &written, &self.vars)?);
+        for warning in warnings {
+            self.variant.notes.warn(warning);
+        }
         if truth != Truth::No {
             body.included = self.plan(verb, &written, &body, truth)?;
         }
-        self.minors = self.minors.take().and(outer);
-        if let Some(captured) = node.get("capture") {
-            self.vars.set_later(&captured.read::<Name>()?.0);
+        // An upgrade in this step leaves the minors unknown for all that follow.
+        if self.minors.is_some() {
+            self.minors = outer_minors;
         }
+        if let Some(captured) = node.get("capture") {
+            let Name(name) = captured.read()?;
+            self.vars.set_later(&name);
+        }
+        self.note_end(&step::title(verb, &written));
         Ok(Step::new(verb, &written, Some(body)))
+    }
+
+    /// The variables that get a free port before a `start` step, which may use them itself.
+    fn declare_ports(&mut self, verb: Verb, step: &Node) -> Result<Vec<Name>, InputError> {
+        let ports: Vec<Name> = match step.get("ports") {
+            Some(names) if verb == Verb::Start => names.read()?,
+            _ => Vec::new(),
+        };
+        for Name(name) in &ports {
+            self.vars.set_later(name);
+        }
+        Ok(ports)
+    }
+
+    /// Notes that a step has ended, for an `until` that names it. A title with a variable in it may be any.
+    fn note_end(&mut self, title: &str) {
+        self.awaited.retain(|(name, _)| name != title && !title.contains("${"));
+    }
+
+    /// Refuses an `until` whose step has not come.
+    pub fn check_awaited(&self) -> Result<(), InputError> {
+        let Some((name, span)) = self.awaited.first() else { return Ok(()) };
+        Err(span.error(format!("no step from this one on has the name `{name}`")).suggest(name, &self.names))
     }
 
     fn plan(&mut self, verb: Verb, written: &Node, body: &Body, truth: Truth) -> Result<Option<Included>, InputError> {

@@ -81,24 +81,12 @@ impl<'v> Planning<'_, 'v> {
         is_later
     }
 
-    /// Warns of what is left out of the folders that a value names.
-    pub fn check_folders(&self, value: &Node, recursive: Option<bool>) -> Result<(), InputError> {
-        self.files().left_out(value, recursive)?.into_iter().for_each(|warning| self.warn(warning));
-        Ok(())
-    }
-
     /// Takes note of a command on this host and its working directory.
     pub fn runs_command(&mut self, line: &Late<CommandLine>, dir: &Late<Option<Node>>) -> Result<(), InputError> {
         let dir = dir.known().and_then(Option::as_ref).map(|dir| self.files().find_folder(dir)).transpose()?;
         let text = self.files().note_command(line, dir.as_deref());
         self.vars().note_read(|variable| commands::has_word(&text, variable));
         self.needs().may_use_helm |= commands::has_word(&text, "helm");
-        if let Some(CommandLine::Shell(text)) = line.known()
-            && let Some(line) = commands::ignored_negation(text)
-        {
-            let warning = InputError::new(format!("bash goes on even if `{line}` fails, since it begins with `!`"));
-            self.warn(warning.help("make it the last line, or add `|| exit 1`"));
-        }
         Ok(())
     }
 
@@ -111,6 +99,11 @@ impl<'v> Planning<'_, 'v> {
                 Err(InputError::new(format!("no step before this one has the name `{name}`")).suggest(name, titles))
             }
         }
+    }
+
+    /// Notes that this step or a later one must have a name.
+    pub fn awaits_step(&mut self, name: &str) {
+        self.compiler.awaited.push((name.into(), self.span.clone()));
     }
 
     pub(crate) fn starts_program(&mut self) {
@@ -155,6 +148,8 @@ impl<'v> Planning<'_, 'v> {
     /// Compiles a file of steps in place of this step, unless its name is known only later.
     pub fn include(&mut self, file: &Node, vars: &IndexMap<Name, Node>) -> Result<(), InputError> {
         if file.has_later() {
+            // The file may use any variable, and have a step of any name.
+            self.compiler.awaited.clear();
             self.vars().note_read(|_| true);
             return Ok(());
         }

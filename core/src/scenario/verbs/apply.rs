@@ -24,7 +24,7 @@ pub struct Apply {
     /// The folder is a kustomization.
     #[serde(default)]
     pub kustomize: bool,
-    /// Whether a folder's subfolders count. Unset is false, with a warning if one holds manifests.
+    /// Whether a folder's subfolders count. It must be set if one of them holds manifests.
     pub recursive: Option<bool>,
     /// Expands variables in the files.
     #[serde(default)]
@@ -81,7 +81,6 @@ impl VerbOptions for Apply {
         if !has_objects {
             return Err(no_object(value));
         }
-        step.check_folders(value, self.recursive)?;
         Ok(())
     }
 }

@@ -25,7 +25,7 @@ pub struct Assert {
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     pub cel: Late<Vec<Expression>>,
-    /// Whether a folder's subfolders count. Unset is false, with a warning if one holds manifests.
+    /// Whether a folder's subfolders count. It must be set if one of them holds manifests.
     pub recursive: Option<bool>,
     /// Expands variables in the files.
     #[serde(default)]
@@ -50,7 +50,6 @@ impl VerbOptions for Assert {
         let documents = step.files().all_objects(value, self.recursive, self.template.then_some(step.vars()))?;
         // With `count: 0`, a document that nothing could ever match would pass.
         let must_be_literal = !self.template && self.count.known() == Some(&Some(0)) && !value.is_map();
-        step.check_folders(value, self.recursive)?;
         for document in &documents {
             if let Some(repeated) = document.repeated_key() {
                 return Err(repeated);

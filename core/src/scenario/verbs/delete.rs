@@ -18,7 +18,7 @@ pub struct Delete {
     /// What happens to dependents.
     #[serde(default)]
     pub cascade: Cascade,
-    /// Whether a folder's subfolders count. Unset is false, with a warning if one holds manifests.
+    /// Whether a folder's subfolders count. It must be set if one of them holds manifests.
     pub recursive: Option<bool>,
     /// Expands variables in the files.
     #[serde(default)]
@@ -48,7 +48,6 @@ impl VerbOptions for Delete {
             return target.check(self.selector.is_given());
         }
         let objects = step.files().all_objects(value, self.recursive, self.template.then_some(step.vars()))?;
-        step.check_folders(value, self.recursive)?;
         if let Some(repeated) = objects.iter().find_map(Node::repeated_key) {
             step.warn(repeated);
         }

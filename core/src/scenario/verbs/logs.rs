@@ -25,6 +25,9 @@ pub struct Logs {
     /// The name of an earlier step. Only what was written since it began counts.
     #[serde(default)]
     pub since: Late<Option<String>>,
+    /// The name of this step or of a later one. `lacks` holds until that step has ended, and not until the last has.
+    #[serde(default)]
+    pub until: Late<Option<String>>,
     /// Each text in `contains` must be there at least this often.
     #[serde(default)]
     pub count: Late<Option<NonZeroU32>>,
@@ -47,6 +50,12 @@ impl VerbOptions for Logs {
         }
         if let Some(Some(since)) = self.since.known() {
             step.check_step_name(since)?;
+        }
+        if let Some(Some(until)) = self.until.known() {
+            if is_empty(&self.lacks) {
+                return Err(InputError::new("`until` needs `lacks`, which it ends"));
+            }
+            step.awaits_step(until);
         }
         let of = match &self.logs {
             Late::Known(of) => of,

@@ -31,7 +31,7 @@ pub enum PatchKind {
 }
 
 impl VerbOptions for Patch {
-    const ANSWERS: &[Answer] = &[Answer::Warning, Answer::NoWarnings, Answer::Status, Answer::Body];
+    const ANSWERS: &[Answer] = &[Answer::Warning, Answer::NoWarnings, Answer::Status, Answer::Body, Answer::Dropped];
     const SHOWS_SECRETS: bool = false;
     const SHELL_TEXT: Option<&str> = None;
 

@@ -33,18 +33,18 @@ pub struct Start {
     #[serde(default)]
     pub ports: Vec<Name>,
     pub serve: Option<Serve>,
-    #[serde(default)]
-    pub forbidden: Forbidden,
+    /// What follows if the ServiceAccount is denied a request. Unless this is set, the cell fails if such a request is
+    /// never allowed afterwards.
+    pub forbidden: Option<Forbidden>,
 }
 
 /// What follows if the program's ServiceAccount is denied a request.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Forbidden {
-    /// It is a warning of the cell.
-    #[default]
+    /// Every denial is only a warning.
     Warn,
-    /// The cell fails.
+    /// Any denial fails the cell.
     Fail,
 }
 
@@ -77,7 +77,7 @@ impl VerbOptions for Start {
             step.needs_own_cluster("routes webhooks to this host");
             step.needs().fixed_ports.extend(serve.port.known().copied().flatten());
         }
-        if self.forbidden == Forbidden::Fail {
+        if self.forbidden == Some(Forbidden::Fail) {
             if self.service_account.known().is_some_and(Option::is_none) {
                 return Err(InputError::new(
                     "`forbidden: fail` needs `serviceAccount`: the administrator is denied nothing",

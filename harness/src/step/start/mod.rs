@@ -4,17 +4,21 @@ mod programs;
 mod serving;
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kubematrix_core::object::{list, text};
 use kubematrix_core::scenario::verbs::{Forbidden, Start, Stop};
+use nix::sys::signal::Signal;
 use serde_json::json;
 use tokio::net::TcpStream;
 use tokio::time::sleep;
 
 pub use self::programs::{Positions, Programs};
 use self::serving::Serving;
+use super::denials::NeverDenied;
 use super::{Call, Cell, Failure, Halt, Outcome, command, outcome_of};
 use crate::api::{Api, ApiError, segment};
 use crate::cluster::webhooks::Service;
@@ -41,12 +45,7 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, start: &Start) -> Result<
         let token = token(cell, call, namespace, account).await?;
         cell.secrets.learn(&token);
         command.env("KUBECONFIG", cell.shell.kubeconfig_with(namespace, &token)?);
-        if start.forbidden == Forbidden::Fail {
-            if cell.audit_log().is_none() {
-                return Err(Failure::untried("`forbidden: fail` cannot be checked: the audit log is not ours").into());
-            }
-            cell.never_denied.push((name.into(), format!("{namespace}/{account}")));
-        }
+        hold_to_its_role(cell, call, start, format!("{namespace}/{account}"))?;
     }
     let mut serving = None;
     if let Some(serve) = &start.serve {
@@ -81,32 +80,69 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, start: &Start) -> Result<
         unrun.mark(cell, &finished, &mut outcome)?;
         return Ok(outcome);
     }
-    let stdout = program.stdout.clone();
+    let (stdout, stderr) = (program.stdout.clone(), program.stderr.clone());
     let ready = cell.value(&start.ready)?;
     cell.programs.supervise(name, program, command, cell.shell.dir(), Option::clone(&ready));
     if ready.is_none() && start.serve.is_none() {
         sleep(GRACE).await;
     }
     until_ready(cell, call).await?;
-    Ok(Outcome { stdout: stdout.text(), output: log.text(), ..Outcome::default() })
+    let review = unrun.review([&stderr, &stdout])?;
+    for warning in review.warnings {
+        cell.warn(warning);
+    }
+    Ok(Outcome { stdout: stdout.text(), output: log.text(), unrun: review.unrun, ..Outcome::default() })
+}
+
+/// Has the cell fail if RBAC denies the program something, as far as `forbidden` asks for that.
+fn hold_to_its_role(cell: &mut Cell<'_>, call: &Call<'_>, start: &Start, account: String) -> Result<(), Failure> {
+    let is_recorded = cell.audit_log().is_some();
+    match start.forbidden {
+        Some(Forbidden::Warn) => {}
+        Some(Forbidden::Fail) if !is_recorded => {
+            return Err(Failure::untried("`forbidden: fail` cannot be checked: the audit log is not ours"));
+        }
+        None if !is_recorded => cell.caveat("requests that RBAC denied cannot be seen: the audit log is not ours"),
+        // A denial may be just why it is expected to exit.
+        None if call.expect.wants_exit() => {}
+        None | Some(Forbidden::Fail) => {
+            let forgives_passing_denials = start.forbidden.is_none();
+            cell.never_denied.push(NeverDenied { step: call.name.into(), account, forgives_passing_denials });
+        }
+    }
+    Ok(())
 }
 
 pub(super) async fn until_ready(cell: &Cell<'_>, call: &Call<'_>) -> Result<(), Halt> {
     let mut poll = call.poll(POLL);
     while let Some(state) = cell.programs.unready().await {
         if !poll.again().await {
+            tracing::debug!("the wait for the started programs ended at its deadline: {state}");
             return Err(call.timed_out(Failure::new(state)).into());
         }
     }
+    tracing::debug!("the wait for the started programs ended: all are ready");
     Ok(())
 }
 
-pub async fn stop(cell: &mut Cell<'_>, stop: &Stop) -> Result<Outcome, Halt> {
+pub async fn stop(cell: &mut Cell<'_>, call: &Call<'_>, stop: &Stop) -> Result<Outcome, Halt> {
     let name = cell.value(&stop.stop)?;
     let finished = cell.stop_program(&name).await?;
     let finished = finished.ok_or_else(|| Failure::untried(format!("`{name}` is not running")))?;
-    // Our own signal has ended it.
+    if let Some(status) = finished.status.filter(|status| !is_orderly(*status))
+        && call.expect.exit_code.is_none()
+    {
+        let last_line = finished.log.last_lines(1);
+        cell.warn(format!("`{name}` {} when it was stopped: {last_line}", host::describe_exit(status)));
+    }
     Ok(Outcome { refusal: None, crashed: false, ..outcome_of(&name, &finished, &finished.log) })
+}
+
+/// Whether a program that was told to stop ended with success, or by our signal. A shell adds 128 to a signal.
+fn is_orderly(status: ExitStatus) -> bool {
+    let ours = [Signal::SIGTERM as i32, Signal::SIGKILL as i32];
+    let signal = status.signal().or(status.code().map(|code| code - 128));
+    status.success() || signal.is_some_and(|signal| ours.contains(&signal))
 }
 
 /// A token of the kind that a Pod would get on this version.

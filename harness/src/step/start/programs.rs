@@ -32,6 +32,7 @@ pub struct Programs {
 }
 
 /// How much each run of each program had printed at some moment.
+#[derive(Clone)]
 pub struct Positions(Vec<(Capture, usize)>);
 
 struct Known {

@@ -1,0 +1,71 @@
+use super::*;
+
+/// The text less the prelude, with a short mark for each note.
+fn marked(text: &str) -> String {
+    let watched = ShellText::parse(text).watched().text;
+    let (_, wrapped) = watched.split_once("export -f kubematrix_note; ").unwrap();
+    wrapped.replace("kubematrix_note ", "#").replace(" $?;", ";")
+}
+
+#[test]
+fn a_negation_is_wrapped_as_bash_groups_it() {
+    for (text, expected) in [
+        ("! a\nb", "{ ! a || #0; }\nb"),
+        ("! a 2>&1 | b >c # why\nd", "{ ! a 2>&1 | b >c || #0; } # why\nd"),
+        ("for a in b; do ! c; done", "for a in b; do { ! c || #0; }; done"),
+        ("! a <<EOF\n! b\nEOF\nc", "{ ! a <<EOF || #0; }\n! b\nEOF\nc"),
+        ("! a <<EOF | b\nc\nEOF\nd", "{ ! a <<EOF | b || #0; }\nc\nEOF\nd"),
+    ] {
+        assert_eq!(marked(text), expected);
+    }
+    assert_eq!(ShellText::parse("a && ! b >c; d").stopping_at_negations(), "a && { ! b >c || false; }; d");
+}
+
+#[test]
+fn text_whose_failures_bash_sees_stays_as_it_is() {
+    for text in [
+        "a; ! b",
+        "! a || exit 1; b",
+        "if ! a; then b; fi; c",
+        "! a; status=$?; b",
+        "x=$(a | b); c",
+        "a & b",
+        "cat <<'EOF'\n$(a)\n! b\nEOF\nc",
+        "cat <<EOF\n\\$(a)\nEOF\nc",
+        "echo '$(a)' \"\\$(b)\"",
+        "until [ \"$(a)\" = b ]; do sleep 1; done",
+        "for a in 1 2; do b && break; sleep 1; done",
+        "! { a; b; }; c",
+    ] {
+        assert_eq!(marked(text), text);
+    }
+}
+
+#[test]
+fn only_a_line_that_looks_like_a_command_is_a_folded_one() {
+    let folds = |written: &str| folded_line(&ShellText::parse(&written.replace("\n  ", " ")), written).is_some();
+    for written in
+        ["echo a\n  kubectl get b", "mine a\n  mine b", "# why\n  a", "a >b\n  test c", "export A=b\n  helm c"]
+    {
+        assert!(folds(written), "{written}");
+    }
+    for written in [
+        "kubectl get\n  pods\n  -o name",
+        "kubectl get pods |\n  grep a",
+        "a &&\n  kubectl get b;\n  test c",
+        "kubectl exec a --\n  test -f b",
+        "timeout 9\n  kubectl get a",
+        "echo \"a\n  test b\"",
+        "A=b\n  kubectl get c",
+        "echo a\nkubectl get b",
+    ] {
+        assert!(!folds(written), "{written}");
+    }
+}
+
+#[test]
+fn an_operator_in_a_list_is_warned_of_unless_a_program_takes_it() {
+    let warns = |line: &str| operator_among(&line.split(' ').collect::<Vec<_>>()).is_some();
+    assert!(["a | b", "a && b", "a > b", "kubectl exec a -- b | c"].into_iter().all(warns));
+    assert!(!["a b|c", "find . -exec a ;", "awk -F | a", "tr | ,"].into_iter().any(warns));
+}
