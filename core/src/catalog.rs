@@ -12,6 +12,7 @@ struct Catalog {
     release: Vec<Minor>,
     arguments: Vec<Arguments>,
     node_labels: Vec<NodeLabels>,
+    control_plane_role: Vec<ControlPlaneRole>,
     shared_etcd: Vec<SharedEtcd>,
     kind_range: Vec<KindRange>,
     kubeadm: Vec<Kubeadm>,
@@ -56,8 +57,17 @@ pub struct NodeLabels {
     pub arch: String,
 }
 
+/// A key with which kubeadm marks the nodes of the control plane.
+#[derive(Deserialize)]
+pub struct ControlPlaneRole {
+    pub key: String,
+    pub labelled: Range,
+    pub tainted: Range,
+}
+
 #[derive(Deserialize)]
 pub struct Behaviour {
+    pub helm_4_supports: Range,
     pub publishes_crd_schemas: Range,
     pub kubectl_validates_on_client: Range,
     pub makes_token_secrets: Range,
@@ -155,6 +165,10 @@ pub fn arguments(version: Version) -> impl Iterator<Item = &'static Arguments> {
 
 pub fn node_labels(version: Version) -> impl Iterator<Item = &'static NodeLabels> {
     CATALOG.node_labels.iter().filter(move |row| row.kubernetes.contains(version))
+}
+
+pub fn control_plane_roles() -> &'static [ControlPlaneRole] {
+    &CATALOG.control_plane_role
 }
 
 /// The release of etcd that runs under a minor's API server.

@@ -59,6 +59,9 @@ impl Assessment {
             finding.allowed = allowed.contains(&finding.kind);
             finding.message = head_and_tail(&finding.message, MESSAGE_LIMIT);
         }
+        for why in self.phases.iter_mut().filter_map(|result| result.unrun.as_mut()) {
+            *why = head_and_tail(why, MESSAGE_LIMIT);
+        }
         self.findings.sort_by(|a, b| (a.kind, &a.file, a.line).cmp(&(b.kind, &b.file, b.line)));
         self.findings.dedup();
         for result in &mut self.phases {
@@ -75,11 +78,7 @@ impl Assessment {
         let mut grave: Vec<&Finding> = self.findings.iter().filter(|it| it.verdict() != Verdict::Works).collect();
         grave.sort_by_key(|finding| std::cmp::Reverse(finding.verdict()));
         let mut causes: Vec<String> = grave.iter().map(|finding| finding.summary()).collect();
-        for result in &self.phases {
-            if let Some(why) = &result.unrun {
-                causes.push(format!("the phase `{}` could not be run: {why}", result.phase.name()));
-            }
-        }
+        causes.extend(unrun_phases(self.verdict, &self.phases));
         causes
     }
 
@@ -87,9 +86,10 @@ impl Assessment {
     pub fn steps(&self) -> Vec<StepResult> {
         let mut steps = Vec::new();
         for result in &self.phases {
+            let is_moot = result.unrun.is_some() && self.verdict == Verdict::Fails;
             steps.push(StepResult {
                 name: format!("phase {}", result.phase.name()),
-                status: status_of(result.verdict),
+                status: if is_moot { Status::Skipped } else { status_of(result.verdict) },
                 seconds: result.seconds,
                 message: result.unrun.clone().unwrap_or_default(),
                 ..StepResult::default()
@@ -108,6 +108,17 @@ impl Assessment {
         }
         steps
     }
+}
+
+/// A line for each phase that could not be run. That goes without saying of a release that fails.
+pub(super) fn unrun_phases(verdict: Verdict, phases: &[PhaseResult]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for result in phases.iter().filter(|_| verdict != Verdict::Fails) {
+        if let Some(why) = &result.unrun {
+            lines.push(format!("the phase `{}` could not be run: {why}", result.phase.name()));
+        }
+    }
+    lines
 }
 
 fn status_of(verdict: Verdict) -> Status {

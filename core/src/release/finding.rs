@@ -14,12 +14,34 @@ pub enum FindingType {
     PodRefused,
     /// A Pod requires a key that its Secret or ConfigMap lacks
     MissingKey,
+    /// With the release installed, or after its uninstall, kubectl or Helm can no longer write an unrelated object
+    BreaksCluster,
+    /// On a real node, a workload does not become ready and stay so, or `helm test` fails; an image that cannot be pulled makes it unknown
+    PodFailed,
     /// Helm's upgrade deletes a CRD, a claim or a namespace
     Deleted,
     /// The server accepts the object, but does not store a field as it was sent
     FieldDropped,
     /// Plain `kubectl apply` would refuse the object or its file
     ClientValidation,
+    /// On a real node, the release's program keeps asking for a built-in API that this version does not serve
+    ApiGone,
+    /// A command of a phase after the install fails
+    Stuck,
+    /// The same input again changes a Secret's value, other than a certificate or its key
+    Regenerated,
+    /// An object that the previous CRD stored is refused a write, or loses a field, under the new one
+    CrdIncompatible,
+    /// A webhook, a conversion, an APIService or an autoscaler points at something that is not there
+    Dangling,
+    /// No node fits a Pod, because of a label or taint that kubeadm or the kubelet has changed between versions
+    Unschedulable,
+    /// A disruption budget refuses every eviction although all its Pods are ready
+    BlocksDrain,
+    /// Helm 4, with its own defaults, refuses what Helm 3 took
+    #[serde(rename = "helm-4")]
+    #[value(name = "helm-4")]
+    Helm4,
     /// The kind's CRD was not given, so the object was not checked
     MissingCrd,
     /// A Pod is refused for want of something that was not given, such as its ServiceAccount
@@ -94,6 +116,9 @@ pub struct Finding {
     /// None if it is about the whole object.
     pub field: Option<String>,
     pub message: String,
+    /// The object with which the server showed the fault, as YAML.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub example: Option<String>,
     /// Whether `--allow` forgives it.
     pub allowed: bool,
     /// The verdict if this were the only finding, and not forgiven.
@@ -108,7 +133,10 @@ impl FindingType {
     pub fn weight(self) -> Verdict {
         match self {
             Self::Rejected | Self::PodRefused | Self::MissingKey => Verdict::Fails,
-            Self::Deleted | Self::FieldDropped | Self::ClientValidation => Verdict::Degraded,
+            Self::BreaksCluster | Self::PodFailed => Verdict::Fails,
+            Self::Deleted | Self::FieldDropped | Self::ClientValidation | Self::ApiGone => Verdict::Degraded,
+            Self::Stuck | Self::Regenerated | Self::CrdIncompatible | Self::Dangling => Verdict::Degraded,
+            Self::Unschedulable | Self::BlocksDrain | Self::Helm4 => Verdict::Degraded,
             Self::MissingCrd | Self::MissingDependency => Verdict::Unknown,
             Self::DependencyRefused | Self::UpgradeUnchecked => Verdict::Unknown,
             Self::CrdCondition | Self::Deprecated | Self::Warning => Verdict::Works,
@@ -145,6 +173,7 @@ impl Finding {
             line: 1,
             field: None,
             message: message.trim().into(),
+            example: None,
             allowed: false,
             weight: kind.weight(),
         }
@@ -153,6 +182,12 @@ impl Finding {
     /// The same as another type of finding.
     pub fn retyped(self, kind: FindingType) -> Self {
         Self { kind, weight: kind.weight(), ..self }
+    }
+
+    /// The same as a warning, since something that did not run here might have prevented it.
+    pub fn excused(self, excuse: &str) -> Self {
+        let message = format!("{}; {excuse}", self.message);
+        Self { message, ..self.retyped(FindingType::Warning) }
     }
 
     pub fn verdict(&self) -> Verdict {

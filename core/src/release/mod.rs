@@ -8,7 +8,10 @@ mod finding;
 pub mod input;
 mod location;
 pub mod manifest;
+pub mod placement;
+pub mod references;
 pub mod render;
+pub mod secrets;
 pub mod standins;
 pub mod workload;
 

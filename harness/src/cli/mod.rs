@@ -46,6 +46,9 @@ struct Cli {
     /// The matrix.toml to use [default: the nearest one upwards]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Print each program that is run, each wait and each choice of backend and source, with secrets masked
+    #[arg(long, short, global = true)]
+    verbose: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -197,10 +200,11 @@ fn begin() -> Result<Cli, Error> {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { config, command } = match begin() {
+    let Cli { config, verbose, command } = match begin() {
         Ok(cli) => cli,
         Err(error) => return error.report().into(),
     };
+    crate::host::log::start(verbose);
     if let Command::Watchdog { workdir } = &command {
         watchdog::watch(workdir);
         crate::cluster::engine::sweep(false);

@@ -1,7 +1,7 @@
 //! A program's output, in bounded memory and on bounded disk.
 
 use std::fs::File;
-use std::io::{BufRead, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -71,11 +71,13 @@ impl Capture {
         own.scan(b"\n");
     }
 
-    fn scan(&self, mut bytes: &[u8]) {
+    fn scan(&self, bytes: &[u8]) {
         let kept = &mut *self.kept();
-        while let (rest, Ok(length @ 1..)) = (bytes, bytes.skip_until(b'\n')) {
-            kept.line.extend_from_slice(&rest[..length.min(LINE_LIMIT - kept.line.len())]);
-            if rest[length - 1] == b'\n' {
+        for part in bytes.split_inclusive(|byte| *byte == b'\n') {
+            // Only the start of a very long line is looked at.
+            let room = LINE_LIMIT - kept.line.len();
+            kept.line.extend_from_slice(&part[..part.len().min(room)]);
+            if part.ends_with(b"\n") {
                 kept.noted.read(&kept.line);
                 kept.line.clear();
             }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use kubematrix_core::redact::Redactor;
 use kubematrix_core::text;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -27,6 +28,7 @@ impl Child {
     pub fn spawn(command: &mut Command) -> Result<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let (name, number) = (marks::name(run_id()), COUNT.fetch_add(1, Ordering::Relaxed));
+        tracing::debug!("running {}", command_line(command));
         let process = command.env(&name, number.to_string()).process_group(0).kill_on_drop(true).spawn();
         let process = process.with_context(|| format!("cannot start {}", command.as_std().get_program().display()))?;
         let group = process.id().map(|id| Pid::from_raw(id as i32));
@@ -68,6 +70,15 @@ impl Drop for Child {
     fn drop(&mut self) {
         self.kill_family();
     }
+}
+
+fn command_line(command: &Command) -> String {
+    let command = command.as_std();
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let words: Vec<String> = words.map(|word| word.to_string_lossy().into_owned()).collect();
+    let secrets = Redactor::default();
+    secrets.learn_words(&words);
+    text::shell_line(words.iter().map(|word| secrets.redact(word)))
 }
 
 /// A child whose output is being collected.

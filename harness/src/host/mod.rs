@@ -2,6 +2,7 @@
 
 mod capture;
 mod child;
+pub mod log;
 mod marks;
 pub mod threads;
 pub(crate) mod watchdog;

@@ -31,6 +31,15 @@ pub fn discard(cell: &CellResult, out: &Path) {
     let _ = fs::remove_dir_all(out.join(folder(cell)));
 }
 
+/// Keeps the run's log for a cell that ended in `error`. The cell's message stands even if that cannot be written.
+pub fn keep_log(cell: &mut CellResult, out: &Path) {
+    let folder = folder(cell);
+    let into = out.join(&folder);
+    if fs::create_dir_all(&into).and_then(|()| fs::write(into.join("kubematrix.log"), host::log::text())).is_ok() {
+        cell.artifacts = Some(folder);
+    }
+}
+
 pub async fn write(cell: &Cell<'_>, lease: &Lease, into: &Path) -> Result<()> {
     let objects = tokio::time::timeout(Duration::from_secs(20), lease.changed_objects(&cell.namespace))
         .await

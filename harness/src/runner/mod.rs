@@ -188,6 +188,9 @@ impl Workload for Scenarios<'_> {
             (result.status, result.message) = (Status::Error, self.secrets.redact(&KNOWN.redact(&message)));
         }
         let spoilt = result.status == Status::Error && !result.is_inconclusive();
+        if spoilt && !self.options.discards_artifacts && !self.interrupt.is_cancelled() {
+            artifacts::keep_log(&mut result, &self.options.out);
+        }
         let is_upgraded = lease.is_ok_and(|lease| lease.access().version != lease.spec.version);
         result.attempts = 1;
         if let Some(earlier) = earlier {

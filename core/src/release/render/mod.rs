@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use self::sentence::sentence;
+use super::assessment::unrun_phases;
 use super::{Assessment, Fetched, Finding, PhaseResult, Verdict};
 use crate::report::text::{count, one_line, ranges, some_of};
 use crate::results::{CellResult, Exit, NodeKind, Results, Status};
@@ -132,11 +133,7 @@ impl Entry {
     /// Its notes, and a line for each phase that could not be run.
     fn remarks(&self) -> Vec<String> {
         let mut remarks = self.notes.clone();
-        for result in &self.phases {
-            if let Some(why) = &result.unrun {
-                remarks.push(format!("the phase `{}` could not be run: {why}", result.phase.name()));
-            }
-        }
+        remarks.extend(unrun_phases(self.verdict, &self.phases));
         remarks
     }
 }

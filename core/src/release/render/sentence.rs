@@ -108,6 +108,17 @@ fn clause(entry: &Entry) -> Option<Clause> {
         FindingType::CrdCondition => of("never establishes", "never establish", objects),
         FindingType::MissingCrd => of("needs", "need", format!("the CRD of {objects}")),
         FindingType::UpgradeUnchecked => of("cannot install", "cannot install", format!("the previous {objects}")),
+        FindingType::BreaksCluster => of("is", "are", format!("broken by {objects}")),
+        FindingType::PodFailed if entry.verdict == Verdict::Unknown => of("cannot", "cannot", format!("try {objects}")),
+        FindingType::PodFailed => of("cannot", "cannot", format!("run {objects}")),
+        FindingType::ApiGone => of("lacks", "lack", format!("an API that {objects} keeps asking for")),
+        FindingType::Stuck => of("gets", "get", format!("stuck on {objects} in the phase {}", first.phase.name())),
+        FindingType::Regenerated => of("regenerates", "regenerate", objects),
+        FindingType::CrdIncompatible => of("locks", "lock", format!("the stored objects of {objects}")),
+        FindingType::Dangling => of("has", "have", format!("nothing behind {objects}")),
+        FindingType::Unschedulable => of("has", "have", format!("no node for {objects}")),
+        FindingType::BlocksDrain => of("cannot", "cannot", format!("drain a node under {objects}")),
+        FindingType::Helm4 => of("refuses", "refuse", format!("{objects} under Helm 4")),
         FindingType::Rejected | FindingType::Deprecated | FindingType::Warning => of("rejects", "reject", objects),
     }
 }

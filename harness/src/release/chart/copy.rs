@@ -43,8 +43,7 @@ pub async fn with_fresh_dependencies(helm: &Helm, chart: &Path) -> Result<PathBu
     };
     let mut copies = Vec::new();
     if chart.is_file() {
-        tar::Archive::new(GzDecoder::new(File::open(chart)?)).unpack(&root)?;
-        copies.push(fs::read_dir(&root)?.next().context("the chart's archive is empty")??.path());
+        copies.push(plain_copy(helm, chart)?);
     } else {
         // Each keeps its whole path below the root, so `file://../common` still leads to its neighbour.
         for folder in in_build_order(chart) {
@@ -78,6 +77,17 @@ pub async fn with_fresh_dependencies(helm: &Helm, chart: &Path) -> Result<PathBu
         helm.on_chart(copy, &["dependency", "build"]).await?.printed_or(cannot)?;
     }
     copies.pop().context("the chart's folder is gone")
+}
+
+/// A copy of a chart, unpacked if it was packed.
+pub fn plain_copy(helm: &Helm, chart: &Path) -> Result<PathBuf> {
+    let root = tempfile::tempdir_in(&helm.dir)?.keep();
+    if chart.is_dir() {
+        copy_folder(chart, &root, helm)?;
+        return Ok(root);
+    }
+    tar::Archive::new(GzDecoder::new(File::open(chart)?)).unpack(&root)?;
+    Ok(fs::read_dir(&root)?.next().context("the chart's archive is empty")??.path())
 }
 
 /// A source whose version the chart does not allow is left to `helm dependency build`, which says so.

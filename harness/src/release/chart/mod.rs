@@ -34,6 +34,8 @@ pub struct Chart {
     /// Whether a dependency that has to be downloaded is missing where the chart lies.
     pub is_unbuilt: bool,
     pub helm: Helm,
+    /// The content of Chart.yaml in `ready`.
+    metadata: Mapping,
 }
 
 impl Chart {
@@ -52,6 +54,7 @@ impl Chart {
             is_library: field("type").as_deref() == Some("library"),
             is_unbuilt: false,
             helm,
+            metadata: Mapping::new(),
         };
         let has_local_dependencies = !dependency_folders(path).is_empty();
         if metadata.contains_key("dependencies") && !has_local_dependencies {
@@ -64,7 +67,17 @@ impl Chart {
         if is_unconstrained {
             fs::write(chart.ready.join("Chart.yaml"), serde_yaml::to_string(&metadata)?)?;
         }
-        Ok(chart)
+        Ok(Self { metadata, ..chart })
+    }
+
+    /// A copy with only its version raised, as its next release will be, and that version.
+    pub fn next_release(&self) -> Result<(PathBuf, String)> {
+        let version = raised(self.metadata.get("version").and_then(|version| version.as_str()).unwrap_or_default());
+        let mut metadata = self.metadata.clone();
+        metadata.insert("version".into(), version.clone().into());
+        let copy = copy::plain_copy(&self.helm, &self.ready)?;
+        fs::write(copy.join("Chart.yaml"), serde_yaml::to_string(&metadata)?)?;
+        Ok((copy, version))
     }
 
     /// Whether it has admission webhooks under these values, as far as can be told without a cluster.
@@ -78,6 +91,15 @@ impl Chart {
     pub fn finding(&self, kind: FindingType, message: &str) -> Finding {
         finding(&self.path, kind, message)
     }
+}
+
+/// The next patch of a version.
+fn raised(version: &str) -> String {
+    let release = version.split(['-', '+']).next().unwrap_or_default();
+    let mut parts = release.split('.');
+    let (major, minor) = (parts.next().unwrap_or("0"), parts.next().unwrap_or("0"));
+    let patch: u64 = parts.next().and_then(|patch| patch.parse().ok()).unwrap_or(0);
+    format!("{major}.{minor}.{}", patch + 1)
 }
 
 /// A finding about the whole of the chart at a path.

@@ -34,6 +34,11 @@ impl Kubectl<'_> {
         Ok(complaints(&said))
     }
 
+    /// What plain `kubectl apply` says against an object, if it fails.
+    pub async fn apply_plainly(&self, namespace: &str, body: Value) -> Result<Option<String>> {
+        self.run(&["apply", "--namespace", namespace], &[&body]).await
+    }
+
     /// Why kubectl cannot read a file as it is written, if it cannot. Older ones take all that begins with `{` for JSON.
     pub async fn misreads(&self, file: &Source) -> Result<Option<String>> {
         let mut values = serde_json::Deserializer::from_str(&file.text).into_iter::<IgnoredAny>();

@@ -55,6 +55,11 @@ pub async fn refusal(writer: &Writer<'_>, pod: &Value) -> Result<Vec<Cause>> {
     }
 }
 
+/// A refusal of a Pod without the Pod's name, which is random.
+pub fn without_name(refusal: &str) -> &str {
+    refusal.split_once(" is forbidden: ").map_or(refusal, |(_, why)| why)
+}
+
 /// Reads `requested: cpu=2,pods=1, used: …, limited: cpu=1,pods=1`. Such a Pod exists only if it came before the quota.
 fn exceeds_quota_alone(refusal: &str) -> bool {
     let amounts = |label: &str| {
@@ -86,8 +91,7 @@ impl Pods<'_> {
             let Some(want) = want.filter(|want| pod["spec"][want.key] == *want.name) else {
                 let refused = |(field, message): &Cause| {
                     let field = field.clone().unwrap_or_default().to_string();
-                    // Before this stands the Pod's name, which is random.
-                    let message = message.split_once(" is forbidden: ").map_or(&**message, |(_, why)| why);
+                    let message = without_name(message);
                     pod_finding(manifest, FindingType::PodRefused, &field, &format!("its Pod is refused: {message}"))
                 };
                 findings.extend(causes.iter().map(refused));

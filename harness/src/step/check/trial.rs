@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::{Result, bail};
+use clap::ValueEnum;
 use kubematrix_core::object;
 use kubematrix_core::release::{Assessment, Finding, FindingType, Manifest, Phase, PhaseResult};
 use kubematrix_core::scenario::verbs::{Check, Method};
@@ -31,6 +32,7 @@ pub struct Trial<'a> {
     /// The install or upgrade of each of the release's charts.
     pub attempts: Vec<Attempt>,
     pub assessment: Assessment,
+    unrelated_namespace: String,
 }
 
 impl<'a> Trial<'a> {
@@ -59,6 +61,7 @@ impl<'a> Trial<'a> {
             applied: Vec::new(),
             attempts: Vec::new(),
             assessment: Assessment::default(),
+            unrelated_namespace: cell.namespace.clone(),
         })
     }
 
@@ -71,9 +74,14 @@ impl<'a> Trial<'a> {
         }
         let started = Instant::now();
         let findings = Box::pin(self.install()).await?;
-        self.assessment.findings.extend(findings);
-        let seconds = started.elapsed().as_secs_f64();
-        self.assessment.phases.push(PhaseResult { phase: Phase::Install, seconds, ..PhaseResult::default() });
+        self.record(Phase::Install, started, Ok(findings));
+        for &phase in Phase::value_variants() {
+            let is_asked = self.check.phases.is_empty() || self.check.phases.contains(&phase);
+            let started = Instant::now();
+            if is_asked && let Some(findings) = Box::pin(self.go_through(phase)).await.transpose() {
+                self.record(phase, started, findings);
+            }
+        }
 
         // What a dying server refused says nothing of the input.
         if let Some(fault) = self.cell.lease.diagnose().await {
@@ -87,6 +95,30 @@ impl<'a> Trial<'a> {
         }
         self.assessment.conclude(&self.check.allow);
         Ok(self.assessment)
+    }
+
+    fn record(&mut self, phase: Phase, started: Instant, findings: Result<Vec<Finding>>) {
+        let mut result = PhaseResult { phase, seconds: started.elapsed().as_secs_f64(), ..PhaseResult::default() };
+        match findings {
+            Ok(findings) => self.assessment.findings.extend(findings.into_iter().map(|it| Finding { phase, ..it })),
+            Err(why) => result.unrun = Some(self.cell.secrets.redact(&format!("{why:#}"))),
+        }
+        tracing::debug!("the phase {} took {:.1}s", phase.name(), result.seconds);
+        self.assessment.phases.push(result);
+    }
+
+    /// The objects that the release has written, or has tried to.
+    pub fn written(&self) -> Vec<&Manifest> {
+        self.applied.iter().chain(self.attempts.iter().flat_map(Attempt::written)).collect()
+    }
+
+    /// A namespace that the release has nothing to do with.
+    pub async fn elsewhere(&mut self) -> Result<String> {
+        if self.unrelated_namespace == self.namespace {
+            self.unrelated_namespace = self.cell.lease.namespace_name(&self.unrelated_namespace);
+            self.cell.lease.create_namespace(&self.unrelated_namespace).await?;
+        }
+        Ok(self.unrelated_namespace.clone())
     }
 
     /// Whether charts are only rendered, and their objects written like any others.
@@ -116,10 +148,9 @@ impl<'a> Trial<'a> {
 
 /// Whether its message has the words of a server or of Helm. Ours hold only names, and a Secret may well hold a name.
 fn quotes_others(finding: &Finding) -> bool {
-    use FindingType::{Deleted, Deprecated, FieldDropped, MissingCrd, MissingDependency, MissingKey, Warning};
-    let is_ours = matches!(
-        finding.kind,
-        Deleted | Deprecated | FieldDropped | MissingCrd | MissingDependency | MissingKey | Warning
-    );
-    !is_ours || finding.object.starts_with("Chart/")
+    use FindingType::{BreaksCluster, ClientValidation, CrdIncompatible, DependencyRefused, Helm4};
+    use FindingType::{PodFailed, PodRefused, Rejected, Stuck, UpgradeUnchecked};
+    let is_refusal = matches!(finding.kind, Rejected | PodRefused | ClientValidation | CrdIncompatible | Stuck | Helm4);
+    let is_report = matches!(finding.kind, BreaksCluster | PodFailed | DependencyRefused | UpgradeUnchecked);
+    is_refusal || is_report || finding.object.starts_with("Chart/")
 }

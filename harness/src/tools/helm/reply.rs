@@ -3,20 +3,10 @@
 use std::sync::LazyLock;
 
 use indexmap::IndexSet;
+use kubematrix_core::judge::is_overload;
 use regex::Regex;
 
 use crate::host::Finished;
-
-/// How a server, or its etcd, says that it had no time for a request.
-const OVERLOADED: [&str; 7] = [
-    "etcdserver: request timed out",
-    "etcdserver: too many requests",
-    "request did not complete within",
-    "unable to return a response in the time allotted",
-    "the server has received too many requests",
-    "resource quota evaluation timed out",
-    "http2: client connection lost",
-];
 
 pub struct HelmReply {
     /// Standard output.
@@ -54,7 +44,7 @@ impl HelmReply {
 
 impl Trouble {
     pub fn in_refusal(refusal: &str) -> Option<Self> {
-        if OVERLOADED.iter().any(|words| refusal.contains(words)) {
+        if is_overload(refusal) {
             Some(Self::Overloaded)
         } else if refusal.contains("cluster unreachable") {
             Some(Self::Unreachable)

@@ -1,31 +1,6 @@
 //! Releases that a server stores, or that render, and that still do not install, upgrade or get their Pods.
 
-use std::path::Path;
-
-use walkdir::WalkDir;
-
 use super::*;
-
-/// Copies some of the releases in `data/installs/old` or `new` into the project's `releases`.
-fn copy(project: &Project, age: &str, names: &[&str]) {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/installs").join(age);
-    for entry in names.iter().flat_map(|name| WalkDir::new(root.join(name))).flatten() {
-        if entry.file_type().is_file() {
-            let name = entry.path().strip_prefix(&root).unwrap().to_str().unwrap();
-            project.file(&format!("releases/{name}"), fs::read(entry.path()).unwrap());
-        }
-    }
-}
-
-/// A repository that has the old releases committed and the new ones in their place.
-fn repository(names: &[&str]) -> Project {
-    let project = folder(&[("README", "")]);
-    copy(&project, "old", names);
-    commit(&project);
-    let _ = fs::remove_dir_all(project.path("releases"));
-    copy(&project, "new", names);
-    project
-}
 
 /// Each release with its verdict, and its findings without their fields.
 const EXPECTED: [(&str, &str, &[&str]); 26] = [
@@ -109,11 +84,13 @@ const EXPECTED: [(&str, &str, &[&str]); 26] = [
 #[test]
 fn each_release_gets_the_answer_of_plain_helm_and_kubectl_on_one_cluster() {
     let names = EXPECTED.map(|(name, ..)| name);
-    let project = repository(&names);
+    let project = repository("installs", &names);
     let paths = names.map(|name| format!("releases/{name}")).join(" ");
     let ran = run(
         &project,
-        &format!("check --each {paths} --from git:HEAD --k8s 1.25 --jobs 1 --format json --out reports"),
+        &format!(
+            "check --each {paths} --from git:HEAD --k8s 1.25 --phases install --jobs 1 --format json --out reports"
+        ),
         1,
     );
     assert_eq!(ran.boots(), 1);
@@ -138,7 +115,7 @@ fn each_release_gets_the_answer_of_plain_helm_and_kubectl_on_one_cluster() {
 
 #[test]
 fn a_pod_that_one_version_refuses_and_the_next_admits_is_found_with_the_servers_reason() {
-    let project = repository(&["critical-priority.yaml"]);
+    let project = repository("installs", &["critical-priority.yaml"]);
     let report = json(run(&project, "check releases --k8s 1.16,1.17 --format json", 1));
     assert_eq!(report["summary"], "works on 1.17; 1.16 refuses the Pods of Deployment/guard");
     let old = &report["versions"][0];
@@ -148,7 +125,7 @@ fn a_pod_that_one_version_refuses_and_the_next_admits_is_found_with_the_servers_
 
 #[test]
 fn with_a_mode_a_chart_is_rendered_and_its_objects_are_applied() {
-    let project = repository(&["chart-namespace", "crd-added", "crd-moved", "hook-service-account"]);
+    let project = repository("installs", &["chart-namespace", "crd-added", "crd-moved", "hook-service-account"]);
     let ran = run(&project, "check --each releases --from git:HEAD --mode client --k8s 1.25", 0);
     assert!(
         ran.stdout.ends_with(
@@ -161,7 +138,7 @@ fn with_a_mode_a_chart_is_rendered_and_its_objects_are_applied() {
 
 #[test]
 fn what_a_pod_lacks_can_be_given_with_another_chart() {
-    let project = repository(&["account-elsewhere.yaml"]);
+    let project = repository("installs", &["account-elsewhere.yaml"]);
     project.file(CHART[0].0, CHART[0].1);
     project.file("chart/templates/a.yaml", "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: agent}\n");
     project.file("other/Chart.yaml", CHART[0].1).file("other/templates/a.yaml", CONFIG_MAP);

@@ -1,15 +1,19 @@
 //! `check`, `scan` and `init`, through the command line and on real API servers.
 
+mod evidence;
 mod init;
 mod installs;
+mod life;
 mod rows;
 mod scan;
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
+use walkdir::WalkDir;
 
 use crate::support::{Project, Ran};
 
@@ -33,6 +37,27 @@ fn commit(project: &Project) {
         git.env("GIT_CONFIG_GLOBAL", "/dev/null").current_dir(project.path(""));
         finish(project, git.args(line.split(' ')), 0);
     }
+}
+
+/// Copies some of the releases in `data/SET/old` or `new` into the project's `releases`.
+fn copy(project: &Project, set: &str, age: &str, names: &[&str]) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(set).join(age);
+    for entry in names.iter().flat_map(|name| WalkDir::new(root.join(name))).flatten() {
+        if entry.file_type().is_file() {
+            let name = entry.path().strip_prefix(&root).unwrap().to_str().unwrap();
+            project.file(&format!("releases/{name}"), fs::read(entry.path()).unwrap());
+        }
+    }
+}
+
+/// A repository that has the old releases committed and the new ones in their place.
+fn repository(set: &str, names: &[&str]) -> Project {
+    let project = folder(&[("README", "")]);
+    copy(&project, set, "old", names);
+    commit(&project);
+    let _ = fs::remove_dir_all(project.path("releases"));
+    copy(&project, set, "new", names);
+    project
 }
 
 fn read(project: &Project, name: &str) -> String {

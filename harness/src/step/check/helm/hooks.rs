@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use kubematrix_core::object::{self, list, text};
 use kubematrix_core::pod::{self, Lack};
 use kubematrix_core::release::{Finding, FindingType, Manifest, workload};
@@ -83,6 +83,18 @@ async fn is_refused(writer: &Writer<'_>, job: &Value) -> Result<bool> {
     let path = format!("/apis/batch/v1/namespaces/{}/jobs/{}", object::namespace(job), object::name(job));
     let has_none = |now: Value| now["status"]["active"].is_null() && now["status"]["succeeded"].is_null();
     Ok(writer.read(&path).await?.is_some_and(has_none))
+}
+
+/// Why a hook that [`attend`] has returned gets no Pod that starts. An error if that is not the chart's fault.
+pub async fn why_stuck(writer: &Writer<'_>, hook: &Value) -> Result<String> {
+    let pod = workload::pod_of(hook).context("a hook that has no Pod is stuck")?;
+    if lacks_a_key(&writer.api, &pod).await? {
+        return Ok("its Pod needs a key that a Secret or ConfigMap lacks".into());
+    }
+    let causes = pods::refusal(writer, &pod).await?;
+    let (_, message) =
+        causes.first().with_context(|| format!("the Pod of the hook {} did not start", object::title(hook)))?;
+    Ok(format!("its Pod is refused: {}", pods::without_name(message)))
 }
 
 async fn lacks_a_key(api: &Api, pod: &Value) -> Result<bool> {

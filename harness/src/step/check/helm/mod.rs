@@ -2,9 +2,11 @@
 
 mod hooks;
 mod inventory;
+mod later;
 mod run;
 
 use std::ffi::OsString;
+use std::num::NonZeroU32;
 use std::sync::LazyLock;
 
 use anyhow::{Result, bail, ensure};
@@ -39,10 +41,12 @@ pub struct Attempt {
     /// Of the objects that Helm leaves out.
     warnings: Vec<Finding>,
     /// `install` or `upgrade`.
-    verb: &'static str,
+    pub verb: &'static str,
     pub end: HelmEnd,
     /// The Secrets in which Helm has the release's history.
     pub records: Vec<Value>,
+    /// The revision that it was an upgrade from.
+    pub upgraded_from: Option<NonZeroU32>,
     before: Inventory,
 }
 
@@ -57,6 +61,17 @@ impl Attempt {
         let written =
             |manifest: &&Manifest| !self.leaves_alone(manifest) && (!manifest.is_hook() || has_its_turn(manifest));
         self.rendered.iter().filter(written).collect()
+    }
+
+    /// The objects that Helm keeps track of, which hooks and `crds/` are not.
+    pub fn managed(&self) -> impl Iterator<Item = &Manifest> {
+        self.rendered.iter().filter(|manifest| !manifest.is_hook() && !manifest.is_in_crds())
+    }
+
+    /// Whether a Job or a Pod runs at an event that ends in this word.
+    pub fn runs_hook_at(&self, event: &str) -> bool {
+        let runs = |manifest: &&Manifest| matches!(object::kind(&manifest.body), "Job" | "Pod");
+        self.rendered.iter().filter(runs).flat_map(Manifest::hook_events).any(|own| own.ends_with(event))
     }
 
     fn leaves_alone(&self, manifest: &Manifest) -> bool {
@@ -84,6 +99,7 @@ impl Deployer<'_> {
         let before = Inventory::take(&lease.api()).await?;
         let deed = if history.is_empty() { Deed::Install(&chart.ready) } else { Deed::Upgrade(&chart.ready) };
         let verb = deed.name();
+        let upgraded_from = history.last().and_then(|record| NonZeroU32::new(Record::revision_of(record) as u32));
         let mut remedied = Vec::new();
         loop {
             let last_revision = self.records().await?.last().map(Record::revision_of);
@@ -94,7 +110,10 @@ impl Deployer<'_> {
             installer.adopt(&rendered).await?;
             let said = match &end {
                 HelmEnd::Refused(said) if remedy(installer, said, &rendered).await? => said,
-                _ => return Ok(Attempt { chart: chart.clone(), rendered, warnings, verb, end, records, before }),
+                _ => {
+                    let chart = chart.clone();
+                    return Ok(Attempt { chart, rendered, warnings, verb, end, records, upgraded_from, before });
+                }
             };
             ensure!(!remedied.contains(said), "Helm needs what this cluster cannot give it: {said}");
             remedied.push(said.clone());

@@ -108,6 +108,45 @@ impl<'a> Installer<'a> {
         self.install(manifests, true).await
     }
 
+    /// Writes objects that have been checked once more. Gives only those that did not go in.
+    pub async fn write_again(&mut self, manifests: &[&Manifest]) -> Result<Vec<Finding>> {
+        self.writer.upgrading = true;
+        self.install(manifests, false).await
+    }
+
+    /// The release's workloads as they were stored, less Helm's hooks.
+    pub fn workloads(&self) -> impl Iterator<Item = &(Manifest, Value)> {
+        self.workloads.iter().filter(|(manifest, _)| !manifest.is_hook())
+    }
+
+    /// Whether a conversion webhook was switched off.
+    pub fn has_amended_crds(&self) -> bool {
+        !self.amended.is_empty()
+    }
+
+    /// The object that a manifest describes, with where it is stored, if the cluster has it.
+    pub async fn find(&mut self, manifest: &Manifest) -> Result<Option<(String, Value)>> {
+        let Manifest { body, .. } = manifest;
+        let Some(resource) = self.resource_of(body).await?.filter(|_| !object::name(body).is_empty()) else {
+            return Ok(None);
+        };
+        let path = resource.path(workload::namespace_of(body, self.default_namespace), object::name(body));
+        Ok(self.writer.read(&path).await?.map(|stored| (path, stored)))
+    }
+
+    /// None if the server does not serve the object's kind in its apiVersion.
+    pub async fn resource_of(&mut self, body: &Value) -> Result<Option<Resource>> {
+        let api_version = object::api_version(body);
+        if !self.served.contains_key(api_version) {
+            let resources = match self.writer.api.resources_of(api_version).await {
+                Err(ApiError::Refused { code: 400 | 503, .. }) => Vec::new(),
+                answer => answer?,
+            };
+            self.served.insert(api_version.into(), resources);
+        }
+        Ok(self.served[api_version].iter().find(|resource| resource.kind == object::kind(body)).cloned())
+    }
+
     /// The findings in the Pods of all the workloads that were checked.
     pub async fn check_pods(&mut self) -> Result<Vec<Finding>> {
         // The release's admission policies and quotas apply to its own Pods.
@@ -170,16 +209,7 @@ impl<'a> Installer<'a> {
     async fn targets<'m>(&mut self, manifests: &[&'m Manifest]) -> Result<Vec<Target<'m>>> {
         let mut targets = Vec::new();
         for &manifest in manifests {
-            let api_version = object::api_version(&manifest.body);
-            if !self.served.contains_key(api_version) {
-                let resources = match self.writer.api.resources_of(api_version).await {
-                    Err(ApiError::Refused { code: 400 | 503, .. }) => Vec::new(),
-                    answer => answer?,
-                };
-                self.served.insert(api_version.into(), resources);
-            }
-            let served = self.served[api_version].iter().find(|resource| resource.kind == object::kind(&manifest.body));
-            match served.cloned() {
+            match self.resource_of(&manifest.body).await? {
                 Some(resource) => targets.push(self.target(manifest, &resource)),
                 None => self.not_served(manifest).await?,
             }
@@ -256,7 +286,9 @@ impl<'a> Installer<'a> {
                 CRD => Stage::Definitions,
                 "Pod" => Stage::Dependents,
                 "APIService" => Stage::Gatekeepers,
-                kind if kind.contains("AdmissionPolicy") => Stage::Gatekeepers,
+                kind if kind.contains("AdmissionPolicy") || kind.ends_with("WebhookConfiguration") => {
+                    Stage::Gatekeepers
+                }
                 _ => Stage::Objects,
             };
         };

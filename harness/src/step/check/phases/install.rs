@@ -9,11 +9,13 @@ use kubematrix_core::object;
 use kubematrix_core::release::{Finding, FindingType, Manifest, Verdict, doubts};
 use kubematrix_core::report::text::some_of;
 use kubematrix_core::text::head_and_tail;
+use serde_json::Value;
 
 use crate::release::Release;
-use crate::release::chart::{self, Chart, Rendering};
+use crate::release::chart::{self, Chart, RELEASE, Rendering};
 use crate::step::check::helm::Attempt;
 use crate::step::check::trial::Trial;
+use crate::tools::helm::{Deed, Order, Trouble};
 
 /// What came of installing the dependencies or the previous release.
 #[derive(Default)]
@@ -29,6 +31,9 @@ impl Trial<'_> {
         let (opened, values) = (self.opened, self.values.clone());
         let dependencies = self.install_earlier(&opened.dependencies, "--with", &[]).await?;
         let mut previous = self.install_earlier(&opened.previous, "--from", &values).await?;
+        for attempt in &previous.installed_charts {
+            self.await_claims(&attempt.rendered).await?;
+        }
         let mut findings = self.install_release(&previous).await?;
         findings.extend(self.installer.check_pods().await?);
         for file in &opened.release.files {
@@ -56,6 +61,11 @@ impl Trial<'_> {
         }
         if findings.iter().all(|finding| finding.verdict() == Verdict::Works) {
             findings.extend(self.empty_charts()?);
+        }
+        // What a failed Helm did not get to would be missed by all that points at it.
+        if self.attempts.iter().all(Attempt::succeeded) {
+            let after = self.look_around(&findings).await?;
+            findings.extend(after);
         }
         Ok(findings)
     }
@@ -149,11 +159,13 @@ impl Trial<'_> {
         }
         let from = from.filter(|from| from.succeeded());
         let history = from.map_or(&[][..], |from| &from.records);
+        let with_old_values = if from.is_some() { self.try_old_values(chart, history).await? } else { None };
         let attempt = self.deployer.attempt(&mut self.installer, chart, &self.values, history).await?;
         self.take_note_of_attempt(&attempt);
         let mut findings =
             self.deployer.findings(&mut self.installer, &attempt, from, &mut self.assessment.notes).await?;
         if attempt.succeeded() {
+            findings.extend(with_old_values);
             findings.extend(self.provider().compare(chart, &self.values, &attempt.rendered).await?);
         } else if !attempt.rendered.is_empty() {
             let caveat = "where Helm failed, the objects that it did not get to were only tried in dry runs";
@@ -161,6 +173,17 @@ impl Trial<'_> {
         }
         self.attempts.push(attempt);
         Ok(findings)
+    }
+
+    /// A warning if the upgrade does not render with `--reuse-values`, which leaves out the new chart's defaults.
+    async fn try_old_values(&self, chart: &Chart, history: &[Value]) -> Result<Option<Finding>> {
+        self.deployer.restore_history(history).await?;
+        let flags = ["--reuse-values", "--dry-run=server", "--disable-openapi-validation"].map(OsString::from).into();
+        let order = Order { deed: Deed::Upgrade(&chart.ready), release: RELEASE, namespace: self.namespace, flags };
+        let reply = chart.helm.finish(&mut chart.helm.command(&self.cell.shell, &order)?).await?;
+        let Some(said) = reply.refusal.filter(|said| Trouble::in_refusal(said).is_none()) else { return Ok(None) };
+        let message = format!("the upgrade fails with `--reuse-values`: {said}");
+        Ok(Some(Finding { message, ..chart.refusal(&said).retyped(FindingType::Warning) }))
     }
 
     pub(super) fn rendered_charts<'r>(&self, release: &'r Release) -> &'r [Chart] {
@@ -177,7 +200,7 @@ impl Trial<'_> {
         all.iter().partition(|manifest| !has_helm || object::is_built_in(object::api_version(&manifest.body)))
     }
 
-    pub(super) async fn render(&self, chart: &Chart, options: &[OsString]) -> Result<Rendering> {
+    pub(in crate::step::check) async fn render(&self, chart: &Chart, options: &[OsString]) -> Result<Rendering> {
         let options = [options, &["--include-crds".into()]].concat();
         if !chart.helm.is_helm_3() {
             // There `lookup` finds nothing, as under Helm 3 and Argo CD.
@@ -188,10 +211,8 @@ impl Trial<'_> {
 
     fn take_note_of_attempt(&mut self, attempt: &Attempt) {
         self.take_note_of(&attempt.rendered);
-        let runs = |manifest: &&Manifest| manifest.is_hook() && matches!(object::kind(&manifest.body), "Job" | "Pod");
-        if self.deployer.simulates_hooks() && attempt.written().iter().any(runs) {
-            let caveat = "the Jobs and Pods among Helm's hooks were simulated: reported as succeeded, and not run";
-            self.assessment.add_caveat(caveat);
+        if self.deployer.simulates_hooks() && attempt.runs_hook_at(attempt.verb) {
+            self.assessment.add_caveat(super::SIMULATED_HOOKS);
         }
     }
 }

@@ -1,0 +1,103 @@
+//! `repeat`: the same input again, and a chart once more as its next release.
+
+use anyhow::Result;
+use kubematrix_core::object;
+use kubematrix_core::release::{Field, Finding, FindingType, Manifest, Segment, secrets};
+use kubematrix_core::scenario::verbs::Mode;
+use serde_json::Value;
+
+use crate::step::check::trial::Trial;
+use crate::tools::helm::Deed;
+
+impl Trial<'_> {
+    pub(super) async fn repeat(&mut self) -> Result<Option<Vec<Finding>>> {
+        // Nobody runs `kubectl create` twice.
+        if self.installer.writer.mode == Mode::Create {
+            return Ok(None);
+        }
+        self.require_installed_charts()?;
+        let written: Vec<Manifest> = self.written().into_iter().cloned().collect();
+        self.await_claims(&written).await?;
+        let before = self.secrets(&written).await?;
+
+        let mut findings = self.apply_again().await?;
+        let mut upgradable = Vec::new();
+        for at in 0..self.attempts.len() {
+            let chart = self.attempts[at].chart.ready.clone();
+            match self.helm(at, Deed::Upgrade(&chart), "an upgrade to the same chart").await? {
+                Some(stuck) => findings.push(stuck),
+                None => upgradable.push(at),
+            }
+        }
+        findings.extend(self.regenerated(before).await?);
+        for at in upgradable {
+            let (copy, version) = self.attempts[at].chart.next_release()?;
+            let what = format!("an upgrade to the same chart as version {version}");
+            findings.extend(self.helm(at, Deed::Upgrade(&copy), &what).await?);
+        }
+        Ok(Some(findings))
+    }
+
+    /// Writes the objects that Helm does not install again, with charts rendered anew.
+    async fn apply_again(&mut self) -> Result<Vec<Finding>> {
+        let release = &self.opened.release;
+        let mut findings = Vec::new();
+        let mut manifests = release.manifests.clone();
+        let options = [&self.values[..], &["--is-upgrade".into()]].concat();
+        for chart in self.rendered_charts(release) {
+            let rendering = self.render(chart, &options).await?;
+            // A hook is made anew each time.
+            manifests.extend(rendering.manifests.into_iter().filter(|manifest| !manifest.is_hook()));
+            findings.extend(rendering.refusal);
+        }
+        self.take_note_of(&manifests);
+        let mut stored = Vec::new();
+        for manifest in &manifests {
+            if self.installer.find(manifest).await?.is_some() {
+                stored.push(manifest);
+            }
+        }
+        if !stored.is_empty() {
+            findings.extend(self.installer.write_again(&stored).await?);
+        }
+        // What was refused the first time too has its finding.
+        let first_time = &self.assessment.findings;
+        findings.retain(|new| !first_time.iter().any(|old| old.kind == new.kind && old.object == new.object));
+        let mut stuck = Vec::new();
+        for refusal in findings {
+            let message = format!("writing it again fails: {}", refusal.message);
+            stuck.push(Finding { message, ..refusal.retyped(FindingType::Stuck) });
+        }
+        Ok(stuck)
+    }
+
+    /// The Secrets among the manifests that the cluster has, each as it is stored.
+    async fn secrets<'m>(&mut self, manifests: &'m [Manifest]) -> Result<Vec<(&'m Manifest, Value)>> {
+        let mut secrets = Vec::new();
+        for manifest in manifests.iter().filter(|manifest| object::kind(&manifest.body) == "Secret") {
+            if let Some((_, stored)) = self.installer.find(manifest).await? {
+                secrets.push((manifest, stored));
+            }
+        }
+        Ok(secrets)
+    }
+
+    async fn regenerated(&mut self, before: Vec<(&Manifest, Value)>) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for (manifest, old) in before {
+            let Some((_, new)) = self.installer.find(manifest).await? else { continue };
+            self.cell.secrets.learn_object(&new);
+            for key in secrets::regenerated_keys(&old, &new) {
+                // Others may write the keys that the release does not set.
+                let Some(part) = ["stringData", "data"].into_iter().find(|part| !manifest.body[part][&key].is_null())
+                else {
+                    continue;
+                };
+                let field = Field(vec![Segment::Key(part.into()), Segment::Key(key)]);
+                let message = "the same input again gives it another value";
+                findings.push(manifest.finding(FindingType::Regenerated, Some(field), message));
+            }
+        }
+        Ok(findings)
+    }
+}

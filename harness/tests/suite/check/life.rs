@@ -1,0 +1,86 @@
+//! Releases that install, and go wrong later in their life. Each has a twin, `NAME-fixed`, that does not.
+
+use super::*;
+
+/// Checks the releases and their twins, and returns the entries by the release's name and the version.
+fn check(names: &[&str], flags: &str) -> impl Fn(&str, &str) -> Value + use<> {
+    let twin = |name: &str| name.strip_suffix(".yaml").map_or(format!("{name}-fixed"), |it| format!("{it}-fixed.yaml"));
+    let all: Vec<String> = names.iter().flat_map(|name| [name.to_string(), twin(name)]).collect();
+    let project = repository("life", &all.iter().map(String::as_str).collect::<Vec<_>>());
+    let paths: Vec<String> = all.iter().map(|name| format!("releases/{name}")).collect();
+    let report = json(run(&project, &format!("check --each {} --jobs 1 --format json {flags}", paths.join(" ")), 1));
+    let entries = report["versions"].as_array().unwrap().clone();
+    for twin in entries.iter().filter(|entry| entry["release"].as_str().unwrap().contains("-fixed")) {
+        assert_eq!((&twin["verdict"], by_phase(twin)), (&"works".into(), Vec::new()), "{twin:#}");
+    }
+    move |name, version| {
+        let is_it = |entry: &&Value| entry["release"] == format!("releases/{name}") && entry["kubernetes"] == version;
+        entries.iter().find(is_it).unwrap().clone()
+    }
+}
+
+/// Each finding but the server's deprecations, as `phase: type object`.
+fn by_phase(entry: &Value) -> Vec<String> {
+    let findings = entry["findings"].as_array().unwrap().iter().filter(|finding| finding["type"] != "deprecated");
+    let words = |finding: &Value| ["phase", "type", "object"].map(|key| finding[key].as_str().unwrap().to_owned());
+    findings.map(words).map(|[phase, kind, object]| format!("{phase}: {kind} {object}")).collect()
+}
+
+#[test]
+fn what_goes_wrong_after_the_install_is_found_in_its_phase() {
+    let cases: [(&str, &str, &[&str]); 13] = [
+        ("apiservice-port.yaml", "degraded", &["install: dangling APIService/v1.gauges.example.com"]),
+        ("hpa-target-name.yaml", "degraded", &["install: dangling HorizontalPodAutoscaler/bellows"]),
+        ("master-selector.yaml", "degraded", &["install: unschedulable Deployment/steward"]),
+        ("service-selector.yaml", "works", &["install: warning Service/orchard"]),
+        ("rbac-old-group.yaml", "works", &["install: warning Role/warden"]),
+        ("reuse-values-nil", "works", &["install: warning Chart/reuse-values-nil"]),
+        ("random-on-upgrade", "degraded", &["repeat: regenerated Secret/locker"]),
+        ("bump-label-in-claim", "degraded", &["repeat: stuck Chart/bump-label-in-claim"]),
+        ("rollback-claim", "degraded", &["rollback: stuck Chart/rollback-claim"]),
+        ("pdb-blocks-drain.yaml", "degraded", &["drain: blocks-drain PodDisruptionBudget/anchor"]),
+        (
+            "reinstall-leftover",
+            "degraded",
+            &["uninstall: stuck Chart/reinstall-leftover", "uninstall: warning Chart/reinstall-leftover"],
+        ),
+        (
+            "uninstall-leaves-webhook",
+            "fails",
+            &[
+                "uninstall: breaks-cluster ValidatingWebhookConfiguration/turnstile",
+                "uninstall: warning Chart/uninstall-leaves-webhook",
+            ],
+        ),
+        ("ssa-conflict", "degraded", &["uninstall: helm-4 Chart/ssa-conflict", "install: warning Deployment/echoes"]),
+    ];
+    let entry = check(&cases.map(|(name, ..)| name), "--from git:HEAD --k8s 1.34");
+    for (name, verdict, expected) in cases {
+        let entry = entry(name, "1.34");
+        assert_eq!(
+            (by_phase(&entry), &entry["verdict"]),
+            (expected.iter().map(|it| it.to_string()).collect(), &verdict.into()),
+            "{entry:#}"
+        );
+    }
+    let phases = |name: &str| -> Vec<Value> {
+        entry(name, "1.34")["phases"].as_array().unwrap().iter().map(|result| result["phase"].clone()).collect()
+    };
+    assert_eq!(phases("rollback-claim"), ["install", "repeat", "rollback", "uninstall"]);
+    assert_eq!(phases("pdb-blocks-drain.yaml"), ["install", "repeat", "drain"]);
+}
+
+#[test]
+fn a_record_that_the_next_minor_cannot_read_counts_against_the_older_one() {
+    let entry = check(&["stored-release-ingress"], "--k8s 1.21,1.22 --phases cluster-upgrade");
+    let stuck = "cluster-upgrade: stuck Chart/stored-release-ingress";
+    assert_eq!(by_phase(&entry("stored-release-ingress", "1.21")), [stuck]);
+    assert_eq!(entry("stored-release-ingress", "1.22")["verdict"], "works");
+}
+
+#[test]
+fn a_crd_that_spoils_the_published_schemas_breaks_the_cluster() {
+    let entry = check(&["crd-breaks-openapi.yaml"], "--k8s 1.18 --phases install");
+    let broken = "install: breaks-cluster CustomResourceDefinition/kilns.pottery.example.com";
+    assert_eq!(by_phase(&entry("crd-breaks-openapi.yaml", "1.18")), [broken, broken]);
+}
