@@ -11,7 +11,8 @@ use kubematrix_core::results::{CellResult, NodeKind, Reason, Status};
 use kubematrix_core::scenario::{Needs, Script, Situation};
 use kubematrix_core::version::{OLDEST_MINOR, Version, Wanted};
 
-use crate::cluster::{Context, Offer, Providers, Spec};
+use crate::cluster::{self, Context, Offer, Providers, Spec};
+use crate::store::Miss;
 
 /// Where and with what a cell runs.
 pub struct Placement {
@@ -20,6 +21,19 @@ pub struct Placement {
     pub hops: HashMap<Wanted, Version>,
     /// The cluster to ask what each version that `checkApis` names serves.
     pub consulted: HashMap<Wanted, Spec>,
+}
+
+impl Placement {
+    /// Every version that it boots or upgrades to, with its backend.
+    pub fn clusters(&self) -> Vec<(Backend, Version)> {
+        let booted = self.consulted.values().chain([&self.spec]).map(|spec| (spec.backend, spec.version));
+        booted.chain(self.hops.values().map(|hop| (self.spec.backend, *hop))).collect()
+    }
+
+    /// Whether it would prove more on a real node than on the simulated one that it has.
+    fn is_second_best(&self) -> bool {
+        self.script.needs.prefers_containers && self.spec.backend.abilities().node == NodeKind::Simulated
+    }
 }
 
 /// Why a cell does not run.
@@ -52,6 +66,11 @@ impl Obstacle {
 
     fn error(message: String) -> Self {
         Self { reason: None, ..Self::new(Status::Error, Reason::Version, message) }
+    }
+
+    /// Whether another backend might not meet it.
+    fn is_of_the_backend(&self) -> bool {
+        self.reason.is_some_and(|reason| reason != Reason::NotApplicable)
     }
 
     pub fn result_of(&self, cell: &Cell) -> CellResult {
@@ -88,16 +107,17 @@ impl Resolver {
                 Some(provider) => provider.offer(wanted).await.map_err(|error| format!("{error:#}")),
                 None => Ok(Offer::PassedOver("it is not part of this build".into())),
             };
+            tracing::debug!("{backend} says of {wanted}: {offer:?}");
             self.offers.insert((backend, wanted), offer);
         }
         self.offers[&(backend, wanted)].clone()
     }
 
-    /// One line for each cause of passing a backend over.
+    /// One line for each cause for which a backend could not be used.
     pub fn passed_over(&self) -> Vec<String> {
         let line = |((backend, why), versions): (&(Backend, String), &BTreeSet<Wanted>)| {
             let versions: Vec<String> = versions.iter().map(Wanted::to_string).collect();
-            format!("{backend} was passed over for {}: {why}", versions.join(", "))
+            format!("{backend} could not be used for {}: {why}", versions.join(", "))
         };
         self.passed_over.iter().map(line).collect()
     }
@@ -105,7 +125,20 @@ impl Resolver {
     pub async fn plan(&mut self, plan: &Plan) -> Vec<Assignment> {
         let mut assignments = Vec::new();
         for cell in &plan.cells {
-            assignments.push(self.cell(plan, cell).await);
+            let assignment = self.cell(plan, cell).await;
+            let title = cell.unrun().title();
+            match &assignment {
+                Ok(Placement { spec, .. }) => tracing::debug!("{title} gets {} on {}", spec.version, spec.backend),
+                Err(obstacle) => tracing::debug!("{title} does not run: {}", obstacle.message),
+            }
+            assignments.push(assignment);
+        }
+        // A disk that fills up halfway would fail cells with all sorts of messages.
+        let clusters = assignments.iter().flatten().flat_map(Placement::clusters).collect();
+        if let Some(shortage) = cluster::footprint(&self.providers, clusters).await.shortage() {
+            for assignment in assignments.iter_mut().filter(|assignment| assignment.is_ok()) {
+                *assignment = Err(Obstacle::error(shortage.clone()));
+            }
         }
         assignments
     }
@@ -115,43 +148,39 @@ impl Resolver {
         if !cell.may_apply() {
             return Err(not_for_this_version(cell));
         }
-        let backends =
-            self.chosen.map_or_else(|| self.context.config.backends(cell.kubernetes).to_vec(), |chosen| vec![chosen]);
-        let is_default = self.chosen.is_none() && self.context.config.named_backends(cell.kubernetes).is_none();
-        let mut obstacles: Vec<Obstacle> = Vec::new();
+        let config = &self.context.config;
+        let (mut backends, is_default) = match self.chosen {
+            Some(chosen) => (vec![chosen], false),
+            None => (config.backends(cell.kubernetes).to_vec(), config.named_backends(cell.kubernetes).is_none()),
+        };
+        let has_rivals = backends.len() > 1;
+        // Unless it is named, hybrid changes nothing for a cell but that it runs where it would have been skipped.
+        let spare = backends.pop_if(|last| is_default && *last == Backend::Hybrid);
+
+        let mut obstacles = Vec::new();
         let mut second_best = None;
-        for &backend in &backends {
-            // Unless it is named, hybrid changes nothing for a cell but that it runs where it would have been skipped.
-            let is_spare = is_default && backend == Backend::Hybrid;
-            let simulated = obstacles.last().filter(|last| last.status == Status::Skipped);
-            if is_spare && (second_best.is_some() || simulated.is_none()) {
-                break;
-            }
-            let lacks_containers = simulated.is_some_and(|last| last.reason == Some(Reason::NeedsContainers));
-            match self.cell_on(plan, cell, backend, backends.len() > 1).await {
-                Err(obstacle) if is_spare && lacks_containers && obstacle.status != Status::Error => {}
-                Err(obstacle) if obstacle.reason.is_some_and(|reason| reason != Reason::NotApplicable) => {
-                    obstacles.push(obstacle)
-                }
-                Ok(placement)
-                    if placement.script.needs.prefers_containers && backend.abilities().node == NodeKind::Simulated =>
-                {
-                    second_best.get_or_insert(placement);
-                }
+        for backend in backends {
+            match self.cell_on(plan, cell, backend, has_rivals).await {
+                Ok(placement) if placement.is_second_best() => second_best = second_best.or(Some(placement)),
+                Err(obstacle) if obstacle.is_of_the_backend() => obstacles.push(obstacle),
                 decided => return decided,
             }
         }
         if let Some(placement) = second_best {
             return Ok(placement);
         }
-        // Why hybrid cannot run a kubelet says more than that the others never do.
-        let first = |reason: Reason| {
-            let with_reason = obstacles.iter().filter(|obstacle| obstacle.reason == Some(reason));
-            with_reason.min_by_key(|obstacle| obstacle.backend != Some(Backend::Hybrid)).cloned()
-        };
-        let telling = [Reason::Hop, Reason::NeedsContainers, Reason::Backend].into_iter().find_map(first);
-        let last = || obstacles.last().cloned().unwrap_or_else(|| Obstacle::error("no backend is allowed".into()));
-        Err(telling.unwrap_or_else(last))
+        if let Some(spare) = spare
+            && let Some(skip) = obstacles.last().filter(|last| last.status == Status::Skipped)
+        {
+            let lacks_containers = skip.reason == Some(Reason::NeedsContainers);
+            match self.cell_on(plan, cell, spare, has_rivals).await {
+                // The cell is skipped for want of containers, as it would be if there were no hybrid.
+                Err(obstacle) if lacks_containers && obstacle.status != Status::Error => {}
+                Err(obstacle) if obstacle.is_of_the_backend() => obstacles.push(obstacle),
+                decided => return decided,
+            }
+        }
+        Err(most_telling(obstacles))
     }
 
     /// The patch that a backend has of a version.
@@ -248,15 +277,28 @@ impl Resolver {
             consulted.insert(target, Spec::plain(asked, self.version(asked, target, Reason::Hop).await?));
         }
         for &kubectl in &needs.kubectls {
-            let found =
-                self.context.locate_kubectl(kubectl).await.map_err(|error| Obstacle::error(format!("{error:#}")))?;
-            found.map_err(|why| self.missing(kubectl, Reason::Hop, why))?;
+            match self.context.locate_kubectl(kubectl).await {
+                Ok(_) => {}
+                Err(Miss::Lacking(why)) => return Err(self.missing(kubectl, Reason::Hop, why)),
+                Err(Miss::Broken(error)) => return Err(Obstacle::error(format!("{error:#}"))),
+            }
         }
         let simulate_jobs = variant.simulate_jobs && backend.abilities().node == NodeKind::Simulated;
         let settings = script.settings.clone();
         let spec = Spec { backend, version, settings, kubelet, simulate_jobs, setup: variant.setup };
         Ok(Placement { spec, script, hops, consulted })
     }
+}
+
+fn most_telling(mut obstacles: Vec<Obstacle>) -> Obstacle {
+    for reason in [Reason::Hop, Reason::NeedsContainers, Reason::Backend] {
+        let with_reason = obstacles.iter().filter(|obstacle| obstacle.reason == Some(reason));
+        // Why hybrid cannot run a kubelet says more than that the others never do.
+        if let Some(obstacle) = with_reason.min_by_key(|obstacle| obstacle.backend != Some(Backend::Hybrid)) {
+            return obstacle.clone();
+        }
+    }
+    obstacles.pop().unwrap_or_else(|| Obstacle::error("no backend is allowed".into()))
 }
 
 fn not_for_this_version(cell: &Cell) -> Obstacle {

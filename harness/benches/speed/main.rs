@@ -9,7 +9,7 @@ mod work;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use indicatif::MultiProgress;
 use kubematrix::host;
 use kubematrix::store::{Binaries, Store};
@@ -28,7 +28,7 @@ struct Release {
 
 impl Release {
     async fn fetch(store: &Store, minor: u32) -> Result<Self> {
-        let located = store.locate(Wanted::minor(minor), None).await?.map_err(|why| anyhow!(why))?;
+        let located = store.locate(Wanted::minor(minor), None).await?;
         Ok(Self { version: located.version, binaries: store.binaries(&located).await? })
     }
 

@@ -1,15 +1,17 @@
 //! `doctor`.
 
+use std::collections::{BTreeSet, HashMap};
+
 use indexmap::IndexMap;
 use kubematrix_core::backend::Backend;
 use kubematrix_core::catalog;
 use kubematrix_core::results::Exit;
-use kubematrix_core::version::{OLDEST_MINOR, Range, Wanted};
+use kubematrix_core::version::{OLDEST_MINOR, Range, Version, Wanted};
 
 use super::select::Clusters;
 use super::session::Session;
 use super::{ConfigFlag, Ending, say};
-use crate::cluster::Offer;
+use crate::cluster::{self, Offer};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,49 +40,69 @@ pub async fn run(args: Args, config: &ConfigFlag) -> Ending {
 }
 
 async fn examine(session: &mut Session, versions: &[Wanted], chosen: Option<Backend>) -> Exit {
-    let mut ready = Vec::new();
-    for backend in chosen
-        .map_or(vec![Backend::Kind, Backend::Hybrid, Backend::Process, Backend::Testcontainers], |chosen| vec![chosen])
-    {
+    let examined = match chosen {
+        Some(chosen) => vec![chosen],
+        None => vec![Backend::Kind, Backend::Hybrid, Backend::Process, Backend::Testcontainers],
+    };
+    let mut ready = HashMap::new();
+    for backend in examined {
         let mut findings = Findings::new();
         for &wanted in versions {
-            let finding = ask(session, backend, wanted).await;
-            ready.extend(finding.is_ok().then_some((backend, wanted)));
-            findings.entry(finding.unwrap_or_else(|why| why)).or_default().push(wanted);
+            let finding = match ask(session, backend, wanted).await {
+                Ok((version, what)) => {
+                    ready.insert((backend, wanted), version);
+                    format!("{version}: {what}")
+                }
+                Err(why) => why,
+            };
+            findings.entry(finding).or_default().push(wanted);
         }
         print(backend.name(), &findings);
     }
 
-    let (config, mut verdicts, mut exit) = (&session.context.config, Findings::new(), Exit::Fine);
+    let config = &session.context.config;
+    let mut verdicts = Findings::new();
+    let mut clusters = BTreeSet::new();
+    let mut exit = Exit::Fine;
     for &wanted in versions {
-        let allowed = chosen.map_or_else(|| config.backends(wanted).to_vec(), |chosen| vec![chosen]);
+        let mut usable = chosen.map_or_else(|| config.backends(wanted).to_vec(), |chosen| vec![chosen]);
+        usable.retain(|backend| ready.contains_key(&(*backend, wanted)));
         let is_default = chosen.is_none() && config.named_backends(wanted).is_none();
-        let usable: Vec<Backend> = allowed.into_iter().filter(|backend| ready.contains(&(*backend, wanted))).collect();
-        let verdict = match usable[..] {
+        let (verdict, used) = match usable[..] {
             [simulated @ Backend::SIMULATED, Backend::Hybrid] if is_default => {
-                &format!("{simulated}, and hybrid for the cells that it would skip")
+                (format!("{simulated}, and hybrid for the cells that it would skip"), &usable[..])
             }
-            [backend, ..] => backend.name(),
-            [] if config.is_optional(wanted) => "nothing, but it is optional",
+            [backend, ..] => (backend.name().into(), &usable[..1]),
+            [] if config.is_optional(wanted) => ("nothing, but it is optional".into(), &usable[..]),
             [] => {
                 exit = Exit::Broken;
-                "nothing"
+                ("nothing".into(), &usable[..])
             }
         };
-        verdicts.entry(verdict.into()).or_default().push(wanted);
+        for &backend in used {
+            clusters.insert((backend, ready[&(backend, wanted)]));
+        }
+        verdicts.entry(verdict).or_default().push(wanted);
+    }
+
+    let footprint = cluster::footprint(session.resolver.providers(), clusters).await;
+    say(&format!("a run would {footprint}"));
+    if let Some(shortage) = footprint.shortage() {
+        say(&format!("  it does not fit: {shortage}"));
+        exit = Exit::Broken;
     }
     print("a run would use", &verdicts);
     exit
 }
 
-/// What the backend would use for a version, or why it cannot.
-async fn ask(session: &mut Session, backend: Backend, wanted: Wanted) -> Result<String, String> {
+/// The patch that the backend has of a version and what it is made from, or why it has none.
+async fn ask(session: &mut Session, backend: Backend, wanted: Wanted) -> Result<(Version, String), String> {
     match session.resolver.offer(backend, wanted).await.map_err(|error| format!("error: {error}"))? {
         Offer::Ready(version) => {
             let described = session.resolver.providers()[&backend].describe(version).await;
-            described.map(|what| format!("{version}: {what}")).map_err(|error| format!("error: {error:#}"))
+            described.map(|what| (version, what)).map_err(|error| format!("error: {error:#}"))
         }
-        Offer::PassedOver(why) => Err(format!("passed over: {why}")),
+        Offer::PassedOver(why) => Err(format!("cannot be used: {why}")),
         Offer::Unavailable(why) => Err(format!("unavailable: {why}")),
     }
 }

@@ -1,6 +1,7 @@
 //! `fetch`.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
@@ -14,6 +15,8 @@ use kubematrix_core::version::{Version, Wanted};
 use super::select::{Cells, Clusters};
 use super::session::Session;
 use super::{ConfigFlag, Ending, say};
+use crate::cluster::Hybrid;
+use crate::resolve::Resolver;
 use crate::store::{Store, Tool};
 use crate::{host, runner};
 
@@ -60,6 +63,12 @@ async fn fetch(
     backend: Option<Backend>,
     strict: bool,
 ) -> Result<Exit> {
+    let hybrid = Hybrid::for_fetching(session.context.clone());
+    if backend == Some(Backend::Hybrid) {
+        let mut providers = session.resolver.providers().clone();
+        providers.insert(Backend::Hybrid, Arc::new(hybrid.clone()));
+        session.resolver = Resolver::new(&session.context, providers, backend);
+    }
     let mut wanted: BTreeSet<(Version, Backend)> = BTreeSet::new();
     // Each with whether the run could do without it.
     let mut missing = BTreeSet::new();
@@ -84,8 +93,7 @@ async fn fetch(
         }
     }
     for placement in &placements {
-        wanted.extend(placement.consulted.values().chain([&placement.spec]).map(|spec| (spec.version, spec.backend)));
-        wanted.extend(placement.hops.values().map(|hop| (*hop, placement.spec.backend)));
+        wanted.extend(placement.clusters().into_iter().map(|(backend, version)| (version, backend)));
     }
     let providers = session.resolver.providers();
     let downloads: Vec<_> = wanted.iter().map(|(version, backend)| providers[backend].fetch(*version)).collect();
@@ -93,15 +101,25 @@ async fn fetch(
     for placement in &placements {
         runner::fetch(&session.context, providers, placement).await?;
     }
-    wanted.iter().for_each(|(version, backend)| say(&format!("{version:8} ready for {backend}")));
-    missing.iter().for_each(|(version, _, why)| say(&format!("{version:8} unavailable: {why}")));
+    for (version, backend) in wanted {
+        let lack = if backend == Backend::Hybrid { hybrid.lack(version).await } else { None };
+        match lack {
+            Some(lack) => say(&format!("{version:8} has its programs, but cannot boot on {backend} yet: {lack}")),
+            None => say(&format!("{version:8} ready for {backend}")),
+        }
+    }
+    for (version, _, why) in &missing {
+        say(&format!("{version:8} unavailable: {why}"));
+    }
     Ok(if missing.iter().all(|(_, optional, _)| *optional) { Exit::Fine } else { Exit::Broken })
 }
 
 /// For the `helm` that commands find on PATH.
 pub async fn locate_helm() -> Ending {
     let store = Store::from_env(indicatif::MultiProgress::with_draw_target(indicatif::ProgressDrawTarget::hidden()))?;
-    let found = store.tool(Tool::Helm).await?.map_err(|why| anyhow::anyhow!("helm is not on PATH, and {why}"))?;
+    let found = store.tool(Tool::Helm).await;
+    let found =
+        found.map_err(|miss| anyhow::Error::from(miss.explained(|why| format!("helm is not on PATH, and {why}"))))?;
     super::say(&found.to_string_lossy());
     Ok(Exit::Fine)
 }

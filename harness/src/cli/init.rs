@@ -282,7 +282,7 @@ async fn usual_versions(session: &Session, inputs: &[Input]) -> anyhow::Result<V
     let mut versions: Vec<Wanted> =
         MILESTONES.into_iter().filter(|minor| !kustomized || kubectl::kustomizes(*minor)).map(Wanted::minor).collect();
     for newest in (MILESTONES[1] + 1..=catalog::newest_minor()).rev().map(Wanted::minor) {
-        if session.context.locate(newest).await?.is_ok() {
+        if crate::store::Miss::tolerate(session.context.locate(newest).await)?.is_some() {
             versions.push(newest);
             break;
         }

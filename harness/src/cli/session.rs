@@ -39,6 +39,7 @@ impl Session {
         clusters.backend_for.iter().for_each(|(versions, backend)| config.insist_on(versions.clone(), *backend));
         let ((backend, existing), bars) = (clusters.choice()?, MultiProgress::new());
         let store = Store::from_env(bars.clone()).map_err(|error| InputError::new(format!("{error:#}")))?;
+        cluster::engine::rehearses_cgroup_v2().map_err(InputError::new)?;
         let (interrupt, signal_code) = listen_for_signals()?;
         let workdir = Workdir::create()?;
         let watchdog = Watchdog::start(&workdir)?;

@@ -50,6 +50,8 @@ pub struct Request {
     pub verb: String,
     pub user: User,
     pub user_agent: String,
+    #[serde(rename = "requestURI")]
+    pub request_uri: String,
     pub object_ref: Reference,
     /// None until the request has been answered.
     pub response_status: Option<Response>,
@@ -93,6 +95,13 @@ pub struct Response {
 impl Request {
     pub fn is_write(&self) -> bool {
         !READS.contains(&self.verb.as_str())
+    }
+
+    /// Whether it has made an object, and not only in a dry run.
+    pub fn has_created(&self) -> bool {
+        self.response_status.as_ref().is_some_and(|response| response.code == 201)
+            && self.object_ref.subresource.is_empty()
+            && !self.request_uri.contains("dryRun=")
     }
 
     pub fn api_version(&self) -> String {

@@ -1,51 +1,45 @@
 //! Gives `LoadBalancer` Services an address, as a cloud would. Clients such as Helm wait for one.
 
-use futures::StreamExt;
 use kubematrix_core::object::{self, list, text};
 use serde_json::{Value, json};
-use tokio::time::sleep;
-use tokio_util::task::AbortOnDropHandle;
 
+use super::attend::{Attendant, Change, attend};
 use super::stand_ins::StandIns;
 use crate::api::{Api, ApiError};
-use crate::poll::millis;
 
 const SERVICES: &str = "/api/v1/services";
 
 pub struct Balancer {
     api: Api,
     stand_ins: StandIns,
-    _watcher: AbortOnDropHandle<()>,
+    _attendant: Attendant,
 }
 
 impl Balancer {
     pub fn start(api: Api, stand_ins: StandIns) -> Self {
-        let watcher = tokio::spawn(attend(api.clone(), stand_ins.clone()));
-        Self { api, stand_ins, _watcher: AbortOnDropHandle::new(watcher) }
+        let shared = (api.clone(), stand_ins.clone());
+        let attendant = attend(api.clone(), "Service", move |change| {
+            let (api, stand_ins) = shared.clone();
+            async move {
+                if let Change::Present(service) = change {
+                    assign(&api, &stand_ins, &service).await?;
+                }
+                Ok(())
+            }
+        });
+        Self { api, stand_ins, _attendant: attendant }
     }
 
     /// Returns once every Service that is there now has its address.
     pub async fn catch_up(&self) -> Result<(), ApiError> {
         for service in self.api.list(SERVICES).await? {
             match assign(&self.api, &self.stand_ins, &service).await {
-                // The watcher came first.
+                // The attendant came first.
                 Err(error) if error.is(409) => {}
                 other => other?,
             }
         }
         Ok(())
-    }
-}
-
-/// A new watch reports every Service again, so starting one is also how a failed write is retried.
-async fn attend(api: Api, stand_ins: StandIns) {
-    loop {
-        if let Ok(mut changes) = api.watch(SERVICES, "").await {
-            while let Some(Ok((change, service))) = changes.next().await
-                && (change == "DELETED" || assign(&api, &stand_ins, &service).await.is_ok())
-            {}
-        }
-        sleep(millis(300)).await;
     }
 }
 

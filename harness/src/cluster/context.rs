@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use kubematrix_core::config::Config;
 use kubematrix_core::version::{Version, Wanted};
 use parking_lot::Mutex;
@@ -14,8 +14,9 @@ use tokio::sync::OnceCell;
 use super::Offer;
 use super::engine::{self, Engine};
 use crate::host::{self, Workdir};
-use crate::store::{Binaries, Located, Store};
+use crate::store::{Binaries, Download, Located, Miss, Store};
 
+/// Where a version's programs come from, or why no source has them.
 type Location = Result<Located, String>;
 
 pub struct Context {
@@ -66,53 +67,57 @@ impl Context {
         self.located.lock().entry(wanted).or_default().clone()
     }
 
-    /// Where a version's binaries come from, or why none can be had. The answer holds for the whole run.
-    pub async fn locate(&self, wanted: Wanted) -> Result<Location> {
-        let bin_dir = self.config.bin_dir(wanted);
-        let location =
-            self.slot(wanted).get_or_try_init(|| self.store.locate(wanted, bin_dir.as_deref())).await?.clone();
-        if let Ok(located) = &location {
-            let _ = self.slot(located.version.into()).set(location.clone());
-        }
-        Ok(location)
+    /// Where a version's control plane comes from. The answer holds for the whole run.
+    pub async fn locate(&self, wanted: Wanted) -> Result<Located, Miss> {
+        let ask = async || match self.store.locate(wanted, self.config.bin_dir(wanted).as_deref()).await {
+            Ok(located) => Ok(Location::Ok(located)),
+            Err(Miss::Lacking(reason)) => Ok(Location::Err(reason)),
+            Err(Miss::Broken(error)) => Err(error),
+        };
+        let located = self.slot(wanted).get_or_try_init(ask).await?.clone()?;
+        let _ = self.slot(located.version.into()).set(Ok(located.clone()));
+        Ok(located)
     }
 
     /// The offer of a backend that runs the store's binaries.
     pub async fn offer_binaries(&self, wanted: Wanted) -> Result<Offer> {
-        Ok(self.locate(wanted).await?.map_or_else(Offer::Unavailable, |located| Offer::Ready(located.version)))
+        Offer::of(self.locate(wanted).await.map(|located| located.version), Offer::Unavailable)
     }
 
     pub async fn describe_binaries(&self, version: Version) -> Result<String> {
-        let located = self.locate(version.into()).await?.map_err(|reason| anyhow!(reason))?;
-        Ok(format!("programs from {}", located.source()))
+        Ok(format!("programs from {}", self.locate(version.into()).await?.source()))
+    }
+
+    pub async fn downloads_of_binaries(&self, version: Version) -> Result<Vec<Download>> {
+        Ok(self.store.downloads(&self.locate(version.into()).await?))
     }
 
     pub async fn binaries(&self, version: Version) -> Result<Binaries> {
-        self.store.binaries(&self.locate(version.into()).await?.map_err(|reason| anyhow!(reason))?).await
+        self.store.binaries(&self.locate(version.into()).await?).await
     }
 
-    pub async fn locate_kubelet(&self, wanted: Wanted) -> Result<Location> {
+    pub async fn locate_kubelet(&self, wanted: Wanted) -> Result<Located, Miss> {
         self.store.locate_kubelet(wanted, self.config.bin_dir(wanted).as_deref()).await
     }
 
     pub async fn kubelet(&self, version: Version) -> Result<PathBuf> {
-        self.store.kubelet(&self.locate_kubelet(version.into()).await?.map_err(|reason| anyhow!(reason))?).await
+        self.store.kubelet(&self.locate_kubelet(version.into()).await?).await
     }
 
-    pub async fn locate_kube_proxy(&self, version: Version) -> Result<Location> {
+    pub async fn locate_kube_proxy(&self, version: Version) -> Result<Located, Miss> {
         self.store.locate_kube_proxy(version.into(), self.config.bin_dir(version.into()).as_deref()).await
     }
 
     pub async fn kube_proxy(&self, version: Version) -> Result<PathBuf> {
-        self.store.kube_proxy(&self.locate_kube_proxy(version).await?.map_err(|reason| anyhow!(reason))?).await
+        self.store.kube_proxy(&self.locate_kube_proxy(version).await?).await
     }
 
     /// Where a version's kubectl comes from, which a source may have without the servers.
-    pub async fn locate_kubectl(&self, wanted: Wanted) -> Result<Location> {
+    pub async fn locate_kubectl(&self, wanted: Wanted) -> Result<Located, Miss> {
         self.store.locate_kubectl(wanted, self.config.bin_dir(wanted).as_deref()).await
     }
 
     pub async fn kubectl(&self, wanted: Wanted) -> Result<PathBuf> {
-        self.store.kubectl(&self.locate_kubectl(wanted).await?.map_err(|reason| anyhow!(reason))?).await
+        self.store.kubectl(&self.locate_kubectl(wanted).await?).await
     }
 }

@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 use super::webhooks::Service;
 use super::{Access, Cluster, Context, Existing, Offer, Provider, Spec};
 use crate::api::Api;
+use crate::store::Miss;
 
 impl Existing {
     /// Connects, and returns the client, a kubeconfig that holds only the chosen context, and the server's version.
@@ -58,10 +59,12 @@ impl Named {
 
     /// One of the server's minor if a source has it, else the user's own.
     async fn kubectl(&self, version: Version) -> Result<PathBuf> {
-        let (store, wanted) = (&self.context.store, Wanted::minor(version.minor));
-        match store.locate_kubectl(wanted, self.context.config.bin_dir(wanted).as_deref()).await? {
-            Ok(located) => store.kubectl(&located).await,
-            Err(reason) => which::which("kubectl").map_err(|_| anyhow!("there is no kubectl on PATH, and {reason}")),
+        match self.context.locate_kubectl(Wanted::minor(version.minor)).await {
+            Ok(located) => self.context.store.kubectl(&located).await,
+            Err(Miss::Lacking(reason)) => {
+                which::which("kubectl").map_err(|_| anyhow!("there is no kubectl on PATH, and {reason}"))
+            }
+            Err(Miss::Broken(error)) => Err(error),
         }
     }
 }

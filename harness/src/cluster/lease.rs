@@ -1,9 +1,11 @@
 //! A booted cluster as the runner lends it out.
 
+mod nodes;
+
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
@@ -18,11 +20,16 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
+pub use self::nodes::Loaded;
+use super::attend::Attendant;
 use super::balancer::Balancer;
+use super::inert::Inert;
 use super::ledger::{Claim, Ledger};
+use super::node::Downtime;
 use super::reset::Baseline;
 use super::settle::Settler;
-use super::{Access, Cluster, Context, Provider, Spec, StandIns};
+use super::traces::Traces;
+use super::{Access, Cluster, Context, Provider, Spec, StandIns, volumes};
 use crate::api::{Api, ApiError};
 use crate::host;
 use crate::poll::{Poll, millis};
@@ -31,10 +38,16 @@ pub struct Lease {
     pub spec: Spec,
     pub cluster: Box<dyn Cluster>,
     pub settler: Settler,
+    pub downtime: Downtime,
     pub stand_ins: StandIns,
     /// How many of those there were when the clean state was recorded.
     stand_ins_of_setup: AtomicUsize,
     balancer: Option<Balancer>,
+    attendants: Vec<Attendant>,
+    traces: Traces,
+    inert: Mutex<Inert>,
+    /// Webhooks that the spec has off are on for now.
+    calls_webhooks: AtomicBool,
     /// On a cluster that is not ours, the oldest kubelet, if we may see its nodes.
     their_kubelet: Option<Version>,
     /// A caveat for each kubelet that has run under a control plane of another version.
@@ -61,7 +74,12 @@ impl Lease {
         }
         let is_ours = spec.backend.abilities().disposable;
         let their_kubelet = if is_ours { None } else { oldest_kubelet(&cluster.access().api).await };
-        let lease = Self {
+        let mut lease = Self {
+            downtime: Downtime::default(),
+            attendants: Vec::new(),
+            traces: Traces::default(),
+            inert: Inert::new(&spec.settings).into(),
+            calls_webhooks: false.into(),
             spec: spec.clone(),
             their_kubelet,
             skews: Mutex::default(),
@@ -77,7 +95,46 @@ impl Lease {
             dir,
         };
         lease.skews.lock().extend(lease.skew());
-        Ok(lease)
+        match lease.attend_nodes().await {
+            Ok(()) => Ok(lease),
+            Err(error) => lease.cluster.teardown().await.and(Err(error)),
+        }
+    }
+
+    /// Gives nodes that are ours their storage, and real ones a watch for what cells leave on them.
+    async fn attend_nodes(&mut self) -> Result<()> {
+        if self.cluster.nodes().is_empty() {
+            return Ok(());
+        }
+        let api = self.api().as_the_cluster();
+        if self.vantage().is_some() {
+            self.attendants.extend(self.traces.follow(&api));
+        }
+        let storage = volumes::start(api, self.vantage().cloned(), self.stand_ins.clone()).await?;
+        self.attendants.extend(storage);
+        Ok(())
+    }
+
+    /// Notes the caveats of objects that do nothing here. On a simulated node that goes without saying.
+    fn note_inert_objects(&self) {
+        if let Some(log) = self.cluster.audit_log().filter(|_| self.vantage().is_some()) {
+            self.inert.lock().catch_up(&log, &self.stand_ins);
+        }
+    }
+
+    /// Why no reset can make it fit for another cell, if that is so.
+    pub fn why_spent(&self) -> Option<String> {
+        let has_other_plugins = self.calls_webhooks.load(Ordering::Relaxed);
+        self.traces.first().or_else(|| has_other_plugins.then(|| "its webhooks were switched on".into()))
+    }
+
+    /// Switches the admission webhooks of a cluster that ignores them on, or off again. Others are left as they are.
+    pub async fn call_webhooks(&self, on: bool) -> Result<()> {
+        if !self.spec.ignores_webhooks() || self.calls_webhooks.swap(on, Ordering::Relaxed) == on {
+            return Ok(());
+        }
+        self.downtime.during(None, self.cluster.call_webhooks(on)).await?;
+        self.settler.upgraded(&*self.cluster).await
     }
 
     /// The version of the nodes' kubelet, if it is known.
@@ -100,6 +157,7 @@ impl Lease {
     /// The caveats that come from `setup`, and those since a mark in `stand_ins` that are not of another cell's
     /// namespace.
     pub fn caveats(&self, since: usize, namespace: &str) -> IndexSet<String> {
+        self.note_inert_objects();
         let of_setup = self.stand_ins.between(0, self.stand_ins_of_setup.load(Ordering::Relaxed));
         let all = of_setup.into_iter().chain(self.stand_ins.between(since, self.stand_ins.mark()));
         let own = all.filter(|it| it.namespace == namespace || !self.is_of_a_cell(&it.namespace));
@@ -225,22 +283,11 @@ impl Lease {
     }
 
     pub async fn upgrade(&self, to: Version) -> Result<()> {
-        self.cluster.upgrade(to).await?;
+        self.downtime.during(None, self.cluster.upgrade(to)).await?;
         let access = self.access();
         access.api.forget_discovery();
         ensure!(access.version.minor == to.minor, "the server reports {} after the upgrade to {to}", access.version);
         self.settler.upgraded(&*self.cluster).await
-    }
-
-    /// Returns the new kubelet, if an upgrade had left the old one behind.
-    pub async fn upgrade_kubelets(&self) -> Result<Option<Version>> {
-        if self.access().version == self.spec.version {
-            return Ok(None);
-        }
-        let before = self.cluster.kubelet();
-        self.cluster.upgrade_kubelets().await?;
-        self.skews.lock().extend(self.skew());
-        Ok(Some(self.cluster.kubelet()).filter(|after| *after != before))
     }
 
     /// Records the state that [`Self::reset`] returns to.
@@ -257,6 +304,11 @@ impl Lease {
         if let Some(balancer) = &self.balancer {
             balancer.catch_up().await?;
         }
+        if self.vantage().is_some() {
+            self.traces.accept_present(&self.api()).await?;
+        }
+        self.note_inert_objects();
+        self.inert.lock().mark_clean();
         self.stand_ins_of_setup.store(self.stand_ins.mark(), Ordering::Relaxed);
         *self.baseline.lock().await = Some(Baseline::take(&*self.cluster).await?);
         Ok(())
@@ -272,13 +324,11 @@ impl Lease {
         if let Some(fault) = self.cluster.fault().await {
             anyhow::bail!(fault);
         }
-        self.baseline
-            .lock()
-            .await
-            .as_mut()
-            .context("its clean state was not recorded")?
-            .restore(&*self.cluster)
-            .await?;
+        let mut baseline = self.baseline.lock().await;
+        baseline.as_mut().context("its clean state was not recorded")?.restore(&*self.cluster).await?;
+        // A controller may have made some since the cell ended, and they must not be held against the next.
+        self.note_inert_objects();
+        self.inert.lock().reset();
         self.settler.settle(&*self.cluster).await.map(drop)
     }
 

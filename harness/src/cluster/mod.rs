@@ -1,24 +1,31 @@
 //! Clusters: what every backend offers, and what is built on that for all of them.
 
+mod attend;
 pub mod audit;
 mod balancer;
 mod context;
 pub(crate) mod engine;
 mod existing;
 mod hybrid;
+mod inert;
 mod kind;
 mod lease;
 mod ledger;
+pub mod node;
 pub(crate) mod plane;
 mod process;
 mod reset;
 mod routing;
+mod server;
 mod settle;
 mod stand_ins;
 mod testcontainers;
+mod traces;
+mod volumes;
+mod wait;
 pub(crate) mod webhooks;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -31,11 +38,14 @@ use kubematrix_core::settings::{Settings, Webhooks};
 use kubematrix_core::version::{Version, Wanted};
 use serde_json::Value;
 
-use crate::api::Api;
+use crate::api::{Api, ApiError};
+use crate::store::{Download, Footprint, Miss};
 pub use context::{Context, Existing};
 
-pub use lease::Lease;
+pub use hybrid::Hybrid;
+pub use lease::{Lease, Loaded};
 pub use ledger::Claim;
+pub use node::{Node, NodeShell};
 pub use stand_ins::StandIns;
 
 /// What a backend says of a version before anything boots.
@@ -46,6 +56,17 @@ pub enum Offer {
     PassedOver(String),
     /// No source has it.
     Unavailable(String),
+}
+
+impl Offer {
+    /// `lacking` makes the offer from the reason why the version was not found.
+    fn of(found: Result<Version, Miss>, lacking: fn(String) -> Self) -> Result<Self> {
+        match found {
+            Ok(version) => Ok(Self::Ready(version)),
+            Err(Miss::Lacking(reason)) => Ok(lacking(reason)),
+            Err(Miss::Broken(error)) => Err(error),
+        }
+    }
 }
 
 /// All that tells one cluster from another. Cells with equal specs can use the same cluster.
@@ -92,6 +113,11 @@ pub trait Provider: Send + Sync {
     /// What an offered version would be made from, for `doctor`.
     async fn describe(&self, version: Version) -> Result<String>;
 
+    /// What [`Self::fetch`] would download.
+    async fn downloads(&self, _version: Version) -> Result<Vec<Download>> {
+        Ok(Vec::new())
+    }
+
     /// Downloads what booting, or upgrading to, an offered version needs.
     async fn fetch(&self, version: Version) -> Result<()>;
 
@@ -123,15 +149,31 @@ pub trait Cluster: Send + Sync {
     /// Says which component has died, with its last log lines. It is called several times a second.
     async fn fault(&self) -> Option<String>;
 
-    fn kubelet(&self) -> Version {
-        self.access().version
+    /// Those of the control plane come first. There are none if they are not ours to touch.
+    fn nodes(&self) -> Vec<&dyn Node> {
+        Vec::new()
     }
 
-    /// Goes up one minor in place, keeping the data. A backend that skews leaves its kubelets as they are.
+    /// The oldest kubelet.
+    fn kubelet(&self) -> Version {
+        self.nodes().iter().map(|node| node.kubelet()).min().unwrap_or_else(|| self.access().version)
+    }
+
+    /// Takes the control plane up one minor in place, keeping the data. Real nodes keep their kubelets.
     async fn upgrade(&self, to: Version) -> Result<()>;
 
-    /// Replaces the kubelets that an upgrade has left behind.
-    async fn upgrade_kubelets(&self) -> Result<()> {
+    /// The kubelet that goes with the control plane as it is now.
+    async fn fitting_kubelet(&self) -> Result<Version> {
+        Ok(self.access().version)
+    }
+
+    /// Gives a real node that kubelet, and returns once it is ready.
+    async fn replace_kubelet(&self, _node: &str, _kubelet: Version) -> Result<()> {
+        Ok(())
+    }
+
+    /// Restarts an API server that was started without its webhook plugins, with them or again without.
+    async fn call_webhooks(&self, _on: bool) -> Result<()> {
         Ok(())
     }
 
@@ -146,7 +188,8 @@ pub trait Cluster: Send + Sync {
         None
     }
 
-    /// Sends a Service's webhook calls to a loopback port of this host, or with `None` stops doing so.
+    /// Sends a Service's webhook calls to a loopback port of this host, or with `None` stops doing so. It fails if the
+    /// API server cannot reach this host.
     async fn route(&self, service: &webhooks::Service, to: Option<SocketAddr>) -> Result<()>;
 
     /// Copies the logs of the control plane and the nodes into a folder that exists.
@@ -166,4 +209,23 @@ pub fn providers(context: &Arc<Context>) -> Providers {
         (Backend::Existing, Arc::new(existing::Named::new(context.clone()))),
     ];
     all.into()
+}
+
+/// What has to be downloaded for these offered versions.
+pub async fn footprint(providers: &Providers, clusters: BTreeSet<(Backend, Version)>) -> Footprint {
+    let mut footprint = Footprint::default();
+    for (backend, version) in clusters {
+        let Some(provider) = providers.get(&backend) else { continue };
+        // The boot meets the same trouble, and reports it in its cell.
+        footprint.add(provider.downloads(version).await.unwrap_or_default());
+    }
+    footprint
+}
+
+/// Takes one status, such as 404 for what is gone already, as an answer and not an error.
+fn tolerating<T>(code: u16, result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.is(code) => Ok(None),
+        other => other.map(Some),
+    }
 }

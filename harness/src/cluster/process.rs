@@ -12,9 +12,11 @@ use async_trait::async_trait;
 use kubematrix_core::version::{Version, Wanted};
 use tokio::process::Command;
 
+use super::engine::HostAddress;
 use super::plane::{Component, Launch, Launcher, Network, Plane, Running};
 use super::{Cluster, Context, Offer, Provider, Spec};
 use crate::host::{self, Child};
+use crate::store::Download;
 
 pub struct Processes(pub Arc<Context>);
 
@@ -31,6 +33,10 @@ impl Provider for Processes {
         self.0.describe_binaries(version).await
     }
 
+    async fn downloads(&self, version: Version) -> Result<Vec<Download>> {
+        self.0.downloads_of_binaries(version).await
+    }
+
     async fn fetch(&self, version: Version) -> Result<()> {
         self.0.binaries(version).await.map(drop)
     }
@@ -45,14 +51,8 @@ struct OnHost;
 #[async_trait]
 impl Launcher for OnHost {
     async fn network(&self) -> Result<Network> {
-        let (loopback, port) = (Ipv4Addr::LOCALHOST.into(), host::free_port()?);
-        Ok(Network {
-            listen: (loopback, port).into(),
-            reach: (loopback, port).into(),
-            host: loopback,
-            host_alias: None,
-            own_loopback: false,
-        })
+        let address = (Ipv4Addr::LOCALHOST, host::free_port()?).into();
+        Ok(Network { listen: address, reach: address, host: HostAddress::LOOPBACK, own_loopback: false })
     }
 }
 

@@ -3,33 +3,29 @@
 //! The API server is given the proxy only when a scenario first asks for a route, so other clusters call their
 //! webhooks directly. From then on the proxy hands calls to all other Services back to the node.
 
-use std::process::Stdio;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::FutureExt;
 use kubematrix_core::object;
-use tokio::net::TcpStream;
+use tokio::io::AsyncReadExt;
 
-use super::engine::{Engine, docker};
+use super::NodeShell;
+use super::engine::{Attached, docker};
 use super::webhooks::{Fallback, Proxy};
 use crate::api::Api;
-use crate::host::Child;
 
 /// As `NO_PROXY`, this leaves the proxy only host names.
 pub const ALL_ADDRESSES: [&str; 3] = ["0.0.0.0/0", "::/0", "localhost"];
 
-/// Answers a CONNECT on standard output, and then joins standard input and output to the target.
+/// Prints one byte once it is connected, and then joins standard input and output to the target.
 const TUNNEL: &str = r#"
-    if exec 3<>"/dev/tcp/$1/$2"; then
-        printf 'HTTP/1.1 200 OK\r\n\r\n'
-        cat <&0 >&3 &
-        cat <&3 &
-        wait -n
-        kill $(jobs -p)
-    else
-        printf 'HTTP/1.1 502 connection refused by %s\r\nContent-Length: 0\r\n\r\n' "$1:$2"
-    fi
+    exec 3<>"/dev/tcp/$1/$2" || exit
+    echo
+    cat <&0 >&3 &
+    cat <&3 &
+    wait -n
+    kill $(jobs -p)
 "#;
 
 pub struct Routing {
@@ -39,10 +35,11 @@ pub struct Routing {
 }
 
 impl Routing {
-    /// `node` is the container of an API server, and `machines` are the host names that it must reach directly.
-    pub async fn start(engine: &Engine, node: &str, machines: &[String], api: Api) -> Result<Self> {
-        let address = engine.host_address(node).await?;
-        let proxy = Proxy::start(address.listen, address.alias, back_to(node, api)).await?;
+    /// `node` is that of an API server, and `machines` are the host names that it must reach directly.
+    pub async fn start(node: &NodeShell, machines: &[String], api: Api) -> Result<Self> {
+        let address = node.engine.host_address(&node.name).await?;
+        node.engine.check_reach(&node.name, address).await?;
+        let proxy = Proxy::start(address, back_to(&node.name, api)).await?;
         let direct = ALL_ADDRESSES.into_iter().chain(machines.iter().map(String::as_str));
         let variables = vec![("HTTPS_PROXY", proxy.url()), ("NO_PROXY", direct.collect::<Vec<_>>().join(","))];
         Ok(Self { proxy, variables })
@@ -52,24 +49,21 @@ impl Routing {
 /// The fallback that hands calls back to the node from which they come.
 pub fn back_to(node: &str, api: Api) -> Fallback {
     let node = node.to_owned();
-    Arc::new(move |host, port, caller| hand_back(api.clone(), node.clone(), host, port, caller).map(drop).boxed())
+    Arc::new(move |host, port| {
+        let connecting = connect_in(node.clone(), api.clone(), host, port);
+        async { connecting.await.map_err(|error| error.to_string()) }.boxed()
+    })
 }
 
-/// Connects the caller to where the API server would have gone without a proxy.
-async fn hand_back(api: Api, node: String, mut host: String, port: String, caller: TcpStream) -> Result<()> {
+/// Connects to where the API server would have gone without a proxy.
+async fn connect_in(node: String, api: Api, mut host: String, port: u16) -> Result<Attached> {
     if let [name, namespace, "svc"] = host.split('.').collect::<Vec<_>>()[..] {
-        match api.get(&format!("/api/v1/namespaces/{namespace}/services/{name}")).await {
-            Ok(service) => {
-                let spec = &service["spec"];
-                host = spec["externalName"].as_str().unwrap_or(object::text(&spec["clusterIP"])).into();
-            }
-            Err(error) => return Ok(crate::cluster::webhooks::refuse(caller, &format!("502 {error}")).await?),
-        }
+        let service = api.get(&format!("/api/v1/namespaces/{namespace}/services/{name}")).await?;
+        let spec = &service["spec"];
+        host = spec["externalName"].as_str().unwrap_or(object::text(&spec["clusterIP"])).into();
     }
-    let caller = caller.into_std()?;
-    caller.set_nonblocking(false)?;
-    let (input, output) = (std::os::fd::OwnedFd::from(caller.try_clone()?), std::os::fd::OwnedFd::from(caller));
-    let mut command = docker(["exec", "--interactive", &node, "bash", "-c", TUNNEL, "-", &host, &port]);
-    Child::spawn(command.stdin(input).stdout(output).stderr(Stdio::null()))?.wait().await?;
-    Ok(())
+    let command = docker(["exec", "--interactive", &node, "bash", "-c", TUNNEL, "-", &host, &port.to_string()]);
+    let mut tunnel = Attached::spawn(command)?;
+    tunnel.stream.read_u8().await.with_context(|| format!("connection refused by {host}:{port}"))?;
+    Ok(tunnel)
 }

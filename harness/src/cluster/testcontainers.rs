@@ -15,9 +15,10 @@ use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, ContainerRequest, GenericImage, ImageExt};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::engine::{Engine, Family};
+use super::engine::{Engine, Family, HostAddress};
 use super::plane::{Component, Launch, Launcher, Network, Plane, Running};
 use super::{Cluster, Context, Offer, Provider, Spec};
+use crate::store::Download;
 
 /// Any image with a shell and glibc will do. The first is what `ci/node-image` builds.
 const BASE_IMAGES: [&str; 2] = ["localhost/kubematrix/base:latest", "debian:12-slim"];
@@ -72,6 +73,15 @@ impl Provider for Testcontainers {
     async fn describe(&self, version: Version) -> Result<String> {
         let (_, image) = self.base().await.map_err(|reason| anyhow!(reason))?;
         Ok(format!("{} in {image}", self.0.describe_binaries(version).await?))
+    }
+
+    async fn downloads(&self, version: Version) -> Result<Vec<Download>> {
+        let (engine, image) = self.base().await.map_err(|reason| anyhow!(reason))?;
+        let mut downloads = self.0.downloads_of_binaries(version).await?;
+        if !engine.has(image).await {
+            downloads.push(Download::of_base_image(image, engine.facts.data_folder()));
+        }
+        Ok(downloads)
     }
 
     async fn fetch(&self, version: Version) -> Result<()> {
@@ -170,10 +180,13 @@ impl Launcher for InContainers {
         Ok(Network {
             listen: (Ipv4Addr::UNSPECIFIED, PORT).into(),
             reach: (Ipv4Addr::LOCALHOST, holder.get_host_port_ipv4(PORT).await?).into(),
-            host: host.listen,
-            host_alias: host.alias,
+            host,
             own_loopback: true,
         })
+    }
+
+    async fn check_reach(&self, host: HostAddress) -> Result<()> {
+        self.engine.check_reach(self.holder.get()?.id(), host).await
     }
 
     async fn close(&self) -> Result<()> {

@@ -3,28 +3,32 @@
 //! With `HTTPS_PROXY` set, the server asks the proxy for `service.namespace.svc`, so manifests need no change.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
+use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::BoxFuture;
-use http::Method;
+use http::header::PROXY_AUTHORIZATION;
+use http::{Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use hyper::ext::ReasonPhrase;
+use hyper_util::rt::TokioIo;
 use kubematrix_core::judge::{NOBODY_SERVES, NOT_LISTENING};
 use kubematrix_core::object::{self, list, text};
+use kubematrix_core::report::text::one_line;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::StandIns;
+use super::engine::{Attached, HostAddress};
+use super::server::Server;
 use super::settle::PROBE;
 use crate::api::{Api, ApiError, JSON_PATCH};
 use crate::host;
-
-const HEAD_LIMIT: u64 = 8 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Service {
@@ -38,21 +42,18 @@ impl Service {
     }
 }
 
-/// For each host, its program if it has one, and the switch that closes its connections.
-type Routes = Arc<Mutex<HashMap<String, (Option<SocketAddr>, CancellationToken)>>>;
-
-/// Takes over, and answers, a caller that has asked for a host and port with no route.
-pub type Fallback = Arc<dyn Fn(String, String, TcpStream) -> BoxFuture<'static, ()> + Send + Sync>;
+/// Connects to a host and port that have no route, or says why it cannot.
+pub type Fallback = Arc<dyn Fn(String, u16) -> BoxFuture<'static, Result<Attached, String>> + Send + Sync>;
 
 /// The fallback where no Pod runs. A webhook whose failures are ignored shows only in the caveat.
 pub fn nobody(stand_ins: StandIns) -> Fallback {
-    Arc::new(move |host, _, caller| {
+    Arc::new(move |host, _| {
         if let [name, namespace, "svc"] = host.split('.').collect::<Vec<_>>()[..]
             && name != PROBE
         {
             stand_ins.note(namespace, format!("nothing answered the API server's calls to the Service {name}"));
         }
-        Box::pin(async move { drop(refuse(caller, &format!("502 {NOBODY_SERVES}")).await) })
+        Box::pin(async { Err(NOBODY_SERVES.into()) })
     })
 }
 
@@ -79,70 +80,94 @@ pub async fn ignore_failures(api: &Api, of: impl Fn(&Service) -> bool) -> Result
 }
 
 pub struct Proxy {
-    address: String,
+    server: Server,
     credentials: String,
-    routes: Routes,
-    _listener: AbortOnDropHandle<()>,
+    switchboard: Arc<Switchboard>,
+    _closes_tunnels: DropGuard,
+}
+
+struct Switchboard {
+    /// The header that a caller has to send.
+    authorization: String,
+    routes: Mutex<HashMap<String, Route>>,
+    fallback: Fallback,
+    closed: CancellationToken,
+}
+
+#[derive(Clone)]
+struct Route {
+    program: Option<SocketAddr>,
+    /// Ends the tunnels that were opened by this route.
+    closed: CancellationToken,
 }
 
 impl Proxy {
-    /// Listens on a free port. It refuses callers without its password. `alias` is the name under which callers know
-    /// `ip`, if they cannot use it as it is.
-    pub async fn start(ip: IpAddr, alias: Option<&str>, fallback: Fallback) -> std::io::Result<Self> {
-        let listener = TcpListener::bind((ip, 0)).await?;
-        let local = listener.local_addr()?;
-        let address = alias.map_or_else(|| local.to_string(), |alias| format!("{alias}:{}", local.port()));
-        let (credentials, routes) = (format!("apiserver:{}", host::secret()), Routes::default());
-        let (password, shared) = (BASE64_STANDARD.encode(&credentials), routes.clone());
-        let listener = tokio::spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Ok((caller, _)) = listener.accept().await {
-                connections.spawn(tunnel(caller, password.clone(), shared.clone(), fallback.clone()));
-                while connections.try_join_next().is_some() {}
-            }
+    /// Listens on a free port. It refuses callers without its password.
+    pub async fn start(host: HostAddress, fallback: Fallback) -> Result<Self> {
+        let credentials = format!("apiserver:{}", host::secret());
+        let closed = CancellationToken::new();
+        let switchboard = Arc::new(Switchboard {
+            authorization: format!("Basic {}", BASE64_STANDARD.encode(&credentials)),
+            routes: Mutex::default(),
+            fallback,
+            closed: closed.clone(),
         });
-        Ok(Self { address, credentials, routes, _listener: AbortOnDropHandle::new(listener) })
+        let answering = switchboard.clone();
+        let server = Server::start(host, move |request| answering.clone().answer(request)).await?;
+        Ok(Self { server, credentials, switchboard, _closes_tunnels: closed.drop_guard() })
     }
 
     /// The value for `HTTPS_PROXY`.
     pub fn url(&self) -> String {
-        format!("http://{}@{}", self.credentials, self.address)
+        format!("http://{}@{}", self.credentials, self.server.address)
     }
 
     pub fn route(&self, service: &Service, to: Option<SocketAddr>) {
-        let mut routes = self.routes.lock();
-        if let Some((_, connections)) = routes.insert(service.host(), (to, CancellationToken::new())) {
-            connections.cancel();
+        let route = Route { program: to, closed: self.switchboard.closed.child_token() };
+        if let Some(old) = self.switchboard.routes.lock().insert(service.host(), route) {
+            old.closed.cancel();
         }
     }
 }
 
-async fn tunnel(caller: TcpStream, password: String, routes: Routes, fallback: Fallback) -> std::io::Result<()> {
-    let mut caller = BufReader::new(caller);
-    let mut head = String::new();
-    let mut limited = (&mut caller).take(HEAD_LIMIT);
-    while limited.read_line(&mut head).await? > 0 && !head.ends_with("\r\n\r\n") {}
-    if !head.contains(&password) {
-        return refuse(caller.into_inner(), "407 Proxy Authentication Required").await;
+impl Switchboard {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<String>> {
+        if request.headers().get(PROXY_AUTHORIZATION).is_none_or(|given| *given != self.authorization) {
+            return Ok(Response::builder().status(StatusCode::PROXY_AUTHENTICATION_REQUIRED).body(String::new())?);
+        }
+        let target = request.uri();
+        let (&Method::CONNECT, Some(host), Some(port)) = (request.method(), target.host(), target.port_u16()) else {
+            return bad_gateway(NOBODY_SERVES);
+        };
+        let unrouted = || Route { program: None, closed: self.closed.child_token() };
+        let Route { program, closed } = self.routes.lock().entry(host.into()).or_insert_with(unrouted).clone();
+        if let Some(address) = program {
+            let Ok(program) = TcpStream::connect(address).await else { return bad_gateway(NOT_LISTENING) };
+            program.set_nodelay(true)?;
+            tokio::spawn(closed.run_until_cancelled_owned(join(request, program)));
+        } else {
+            let Attached { stream, process } = match (self.fallback)(host.into(), port).await {
+                Ok(attached) => attached,
+                Err(why) => return bad_gateway(&why),
+            };
+            tokio::spawn(async move {
+                closed.run_until_cancelled(join(request, stream)).await;
+                drop(process);
+            });
+        }
+        Ok(Response::default())
     }
-    let target = head.strip_prefix("CONNECT ").and_then(|rest| rest.split(' ').next()?.rsplit_once(':'));
-    let (host, port) = target.unwrap_or_default();
-    let (route, closed) = routes.lock().entry(host.into()).or_default().clone();
-    let Some(address) = route else {
-        closed.run_until_cancelled(fallback(host.into(), port.into(), caller.into_inner())).await;
-        return Ok(());
-    };
-    let Ok(mut program) = TcpStream::connect(address).await else {
-        return refuse(caller.into_inner(), &format!("502 {NOT_LISTENING}")).await;
-    };
-    program.set_nodelay(true)?;
-    caller.get_ref().set_nodelay(true)?;
-    caller.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
-    closed.run_until_cancelled(tokio::io::copy_bidirectional(&mut caller, &mut program)).await;
-    Ok(())
 }
 
-/// The API server puts the reason phrase of `status` into its error message.
-pub async fn refuse(mut caller: TcpStream, status: &str) -> std::io::Result<()> {
-    caller.write_all(format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n").as_bytes()).await
+/// Copies between the sender of a CONNECT, once that is answered, and its target.
+async fn join(request: Request<Incoming>, mut target: impl AsyncRead + AsyncWrite + Unpin) {
+    if let Ok(caller) = hyper::upgrade::on(request).await {
+        let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(caller), &mut target).await;
+    }
+}
+
+/// The API server puts the reason phrase into its error message.
+fn bad_gateway(why: &str) -> Result<Response<String>> {
+    let reason = ReasonPhrase::try_from(one_line(why))?;
+    Ok(Response::builder().status(StatusCode::BAD_GATEWAY).extension(reason).body(String::new())?)
 }

@@ -62,7 +62,7 @@ pub fn named_paths(file: &Path) -> Vec<PathBuf> {
 async fn kubectl(store: &Store, versions: &[Wanted]) -> Result<PathBuf> {
     let known = (OLDEST_MINOR..=catalog::newest_minor()).rev().map(Wanted::minor);
     for wanted in versions.iter().rev().copied().chain(known).filter(|wanted| kustomizes(wanted.minor)) {
-        if let Ok(located) = store.locate_kubectl(wanted, None).await? {
+        if let Some(located) = crate::store::Miss::tolerate(store.locate_kubectl(wanted, None).await)? {
             return store.kubectl(&located).await;
         }
     }

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::jobs::Room;
 use super::events::{Event, Events};
-use crate::cluster::{Context, Lease, Providers, Spec};
+use crate::cluster::{self, Context, Lease, Providers, Spec};
 use crate::host::{self, threads};
 
 /// Another cluster of a kind that is already up is booted only for at least this many waiting items each.
@@ -113,6 +113,11 @@ impl Pool {
         let (jobs, advice) = Room::for_clusters(&specs, &self.context).await.jobs(self.jobs, &specs);
         if let Some(advice) = advice {
             self.events.send(Event::Notice(advice));
+        }
+        let versions = specs.iter().map(|spec| (spec.backend, spec.version)).collect();
+        let footprint = cluster::footprint(&self.providers, versions).await;
+        if footprint.is_large() {
+            self.events.send(Event::Notice(format!("this run will {footprint}")));
         }
         let clusters = jobs.min(queues.len()).max(1);
         self.context.cores_per_cluster.store(host::cores().div_ceil(clusters), Ordering::Relaxed);
@@ -260,7 +265,11 @@ impl Run<'_> {
         if done.again {
             self.queues.lock()[queue].waiting.push_front(item);
         }
-        Done { spoilt: done.spoilt || demand.consumes || demand.isolation == Isolation::Fresh, ..done }
+        let spent = lease.why_spent().inspect(|why| tracing::debug!("the cluster is not used again: {why}"));
+        Done {
+            spoilt: done.spoilt || spent.is_some() || demand.consumes || demand.isolation == Isolation::Fresh,
+            ..done
+        }
     }
 
     /// Runs `first` and the items after it that need only a namespace, several at once. Returns whether the

@@ -44,6 +44,8 @@ pub struct Cell<'a> {
     pub(super) never_denied: Vec<NeverDenied>,
     /// What the `lacks` of earlier steps still forbid.
     pub(super) bans: Vec<Ban>,
+    /// For each target of a `drain` or `stopNode`, the node that it meant.
+    pub(super) taken_nodes: HashMap<String, String>,
     warnings: Mutex<IndexSet<String>>,
     /// By the name of a step.
     marks: HashMap<String, Mark>,
@@ -98,6 +100,7 @@ impl<'a> Cell<'a> {
             secrets,
             never_denied: Vec::new(),
             bans: Vec::new(),
+            taken_nodes: HashMap::new(),
             warnings: Mutex::default(),
             marks: HashMap::new(),
             claims: Mutex::default(),

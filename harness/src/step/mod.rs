@@ -8,12 +8,14 @@ mod check_apis;
 mod command;
 mod delete;
 mod denials;
+mod drain;
 mod evidence;
 mod exec;
 mod halt;
 mod helm;
 mod http;
 mod logs;
+mod nodes;
 mod patch;
 mod pods;
 mod release;
@@ -48,7 +50,7 @@ use self::start::Programs;
 pub use self::suite::record_apis;
 use crate::poll::Poll;
 
-/// An upgrade is the harness's work, so `stepTimeout` does not shorten it.
+/// Upgrading, stopping and starting nodes are the harness's work, so `stepTimeout` does not shorten them.
 const UPGRADE_LIMIT: Duration = Duration::from_secs(15 * 60);
 /// A suite is many tests and a check many phases, so `stepTimeout` shortens neither.
 const SUITE_LIMIT: Duration = Duration::from_secs(60 * 60);
@@ -96,6 +98,10 @@ pub async fn perform(cell: &mut Cell<'_>, call: &Call<'_>, action: &Action) -> R
         Action::Exec(options) => exec::run(cell, call, options).boxed(),
         Action::Http(options) => http::run(cell, call, options).boxed(),
         Action::UpgradeCluster(options) => upgrade::run(cell, call, options).boxed(),
+        Action::Drain(options) => drain::run(cell, call, options).boxed(),
+        Action::Uncordon(options) => drain::uncordon(cell, call, options).boxed(),
+        Action::StopNode(options) => nodes::stop(cell, call, options).boxed(),
+        Action::StartNode(options) => nodes::start(cell, call, options).boxed(),
         Action::CheckApis(options) => check_apis::run(cell, options).boxed(),
         Action::Suite(options) => suite::run(cell, call, options).boxed(),
         Action::Check(options) => check::run(cell, call, options).boxed(),
@@ -138,7 +144,9 @@ pub fn preconditions(cell: &Cell<'_>, action: &Action) -> Preconditions {
         Action::Suite(_) | Action::Check(_) => {
             Preconditions { limit: usual.limit.max(SUITE_LIMIT), validating_kubectl: Some(cell.version().minor) }
         }
-        Action::UpgradeCluster(_) => Preconditions { limit: usual.limit.max(UPGRADE_LIMIT), ..usual },
+        Action::UpgradeCluster(_) | Action::StopNode(_) | Action::StartNode(_) => {
+            Preconditions { limit: usual.limit.max(UPGRADE_LIMIT), ..usual }
+        }
         Action::Start(start) if start.serve.is_some() && !cell.is_simulated() => {
             Preconditions { limit: usual.limit + ROUTING_ALLOWANCE, ..usual }
         }
@@ -155,6 +163,8 @@ pub fn preconditions(cell: &Cell<'_>, action: &Action) -> Preconditions {
         | Action::Logs(_)
         | Action::Exec(_)
         | Action::Http(_)
+        | Action::Drain(_)
+        | Action::Uncordon(_)
         | Action::CheckApis(_) => usual,
     }
 }

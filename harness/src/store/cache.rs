@@ -118,18 +118,25 @@ impl Cache {
         }
     }
 
+    fn entry(&self, package: &Package) -> PathBuf {
+        self.path(&package.platform.to_string()).join(format!("{}-{}", package.name, package.release))
+    }
+
+    pub fn has(&self, package: &Package) -> bool {
+        Receipt::of_intact(&self.entry(package)).is_some()
+    }
+
     /// The folder that holds a package's programs, downloaded and unpacked unless it is already there.
     pub async fn install(&self, package: &Package, http: &Http) -> Result<PathBuf> {
-        let name = format!("{}-{}", package.name, package.release);
-        let entry = self.path(&package.platform.to_string()).join(&name);
-        if Receipt::of_intact(&entry).is_some() {
+        let entry = self.entry(package);
+        if self.has(package) {
             return Ok(entry);
         }
         let unwritable =
             || format!("cannot write to the cache {}; KUBEMATRIX_CACHE moves it elsewhere", self.root.display());
-        let key = format!("{name}-{}", package.platform);
+        let key = format!("{}-{}-{}", package.name, package.release, package.platform);
         let _lock = self.lock(&key).await.with_context(unwritable)?;
-        if Receipt::of_intact(&entry).is_some() {
+        if self.has(package) {
             return Ok(entry);
         }
         let staging = self.staging(&key).with_context(unwritable)?;

@@ -4,7 +4,7 @@ use std::io::{BufReader, Read, Seek, Write};
 use std::time::Duration;
 use std::{fmt, fs};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use reqwest::Url;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
@@ -12,9 +12,9 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::Found;
+use super::Miss;
 use super::cache::Cache;
-use super::http::{Http, base_url};
+use super::http::{Cut, Http, base_url};
 use super::package::{Format, Need, Package, Platform, Program, ProgramVersion};
 
 pub const NAME: &str = "conda-forge";
@@ -59,14 +59,11 @@ impl Conda {
     }
 
     /// A package for each program needed, all of the newest release that has them all.
-    pub async fn offer(&self, need: &Need, http: &Http, cache: &Cache) -> Found<Vec<Package>> {
+    pub async fn offer(&self, need: &Need, http: &Http, cache: &Cache) -> Result<Vec<Package>, Miss> {
         let mut candidates = Vec::new();
         for &program in &need.programs {
             let platform = program.platform().of_build(program, *need.accepted.start());
-            let mut builds = match self.index(platform, http, cache).await? {
-                Ok(builds) => builds,
-                Err(reason) => return Ok(Err(reason)),
-            };
+            let mut builds = self.index(platform, http, cache).await?;
             builds.retain(|build| need.accepted.contains(&build.release) && build.programs().contains(&program));
             // A .conda unpacks many times faster than a .tar.bz2.
             builds
@@ -79,7 +76,8 @@ impl Conda {
             };
             candidates.iter().map(build_of).collect::<Option<Vec<_>>>()
         };
-        Ok(candidates[0].1.iter().find_map(|build| of_release(build.release)).ok_or_else(|| "does not have it".into()))
+        let newest = candidates[0].1.iter().find_map(|build| of_release(build.release));
+        newest.ok_or_else(|| Miss::Lacking("does not have it".into()))
     }
 
     fn package(&self, program: Program, build: &Build) -> Option<Package> {
@@ -97,12 +95,13 @@ impl Conda {
         })
     }
 
-    async fn index(&self, platform: Platform, http: &Http, cache: &Cache) -> Found<Vec<Build>> {
+    async fn index(&self, platform: Platform, http: &Http, cache: &Cache) -> Result<Vec<Build>, Miss> {
         let mut indexes = self.indexes.lock().await;
         if let Some((_, index)) = indexes.iter().find(|(known, _)| *known == platform) {
-            return Ok(index.clone());
+            return Ok(index.clone()?);
         }
-        let url = self.channel.join(&format!("{}/repodata.json.zst", subdir(platform)))?;
+        let url = self.channel.join(&format!("{}/repodata.json.zst", subdir(platform)));
+        let url = url.context("the channel's address takes no path")?;
         // What is kept of the index depends on the packages too.
         let key = format!("conda-{}", hex::encode(&Sha256::digest(format!("{url} {PACKAGES:?}"))[..8]));
         let name = format!("index/{key}.json");
@@ -113,16 +112,17 @@ impl Conda {
         let age = path.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
         let index = match kept {
             Some(builds) if age.is_some_and(|age| age < INDEX_LIFETIME) => Ok(builds),
-            _ => {
-                let index = download_index(&url, http).await.context("cannot read the index of conda-forge")?;
-                if let Ok(builds) = &index {
-                    cache.note(&name, &serde_json::to_vec(builds)?);
+            _ => match download_index(&url, http).await {
+                Ok(builds) => {
+                    cache.note(&name, &serde_json::to_vec(&builds).context("cannot keep the index")?);
+                    Ok(builds)
                 }
-                index
-            }
+                Err(Miss::Lacking(reason)) => Err(reason),
+                Err(Miss::Broken(error)) => return Err(error.context("cannot read the index of conda-forge").into()),
+            },
         };
         indexes.push((platform, index.clone()));
-        Ok(index)
+        Ok(index?)
     }
 }
 
@@ -146,21 +146,24 @@ pub fn subdir(platform: Platform) -> String {
     format!("{os}-{arch}")
 }
 
-async fn download_index(url: &Url, http: &Http) -> Found<Vec<Build>> {
-    let response = match http.ask(url).await {
-        Ok(Some(response)) => response,
-        Ok(None) => return Ok(Err("has no index for this platform".into())),
-        Err(reason) => return Ok(Err(reason)),
-    };
+async fn download_index(url: &Url, http: &Http) -> Result<Vec<Build>, Miss> {
+    let response = http.ask(url).await?.ok_or_else(|| Miss::Lacking("has no index for this platform".into()))?;
+    Ok(receive_index(response, http).await?)
+}
+
+async fn receive_index(response: reqwest::Response, http: &Http) -> Result<Vec<Build>> {
     let mut file = tempfile::tempfile().context("cannot make a temporary file")?;
-    let received = http.receive(response, "the index of conda-forge", |chunk| file.write_all(chunk)).await;
-    received.context("cannot write a temporary file")?.map_err(|why| anyhow!("the download failed: {why}"))?;
+    match http.receive(response, "the index of conda-forge", |chunk| file.write_all(chunk)).await {
+        Ok(()) => {}
+        Err(Cut::Network(why)) => bail!("the download failed: {why}"),
+        Err(Cut::Disk(error)) => return Err(error).context("cannot write a temporary file"),
+    }
     file.rewind()?;
     let bar = http.bar("reading the index of conda-forge".into());
     bar.set_length(file.metadata()?.len());
     let cancel = CancellationToken::new();
     let _stop_when_dropped = cancel.clone().drop_guard();
-    tokio::task::spawn_blocking(move || read_index(Cancellable(bar.wrap_read(file), cancel)).map(Ok)).await?
+    tokio::task::spawn_blocking(move || read_index(Cancellable(bar.wrap_read(file), cancel))).await?
 }
 
 struct Cancellable<R>(R, CancellationToken);

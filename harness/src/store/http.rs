@@ -31,6 +31,12 @@ pub struct Http {
     patience: Duration,
 }
 
+/// What has ended a download early.
+pub enum Cut {
+    Network(String),
+    Disk(std::io::Error),
+}
+
 /// The base address of a source: the variable's value, or the default.
 pub fn base_url(var: &dyn Fn(&str) -> Option<String>, name: &str, default: &str) -> Result<Url> {
     let text = var(name).unwrap_or_else(|| default.into());
@@ -119,13 +125,13 @@ impl Http {
         Ok(Some(String::from_utf8_lossy(&body).into_owned()))
     }
 
-    /// Passes a response's body to `sink`. The outer error is the sink's, the inner one the network's.
+    /// Passes a response's body to `sink`.
     pub async fn receive(
         &self,
         mut response: Response,
         title: &str,
         mut sink: impl FnMut(&[u8]) -> std::io::Result<()>,
-    ) -> std::io::Result<Result<(), String>> {
+    ) -> Result<(), Cut> {
         let bar = self.bar(format!("downloading {title}"));
         if self.progress.is_hidden() {
             eprintln!("downloading {title}");
@@ -136,13 +142,13 @@ impl Http {
         loop {
             match response.chunk().await {
                 Ok(Some(chunk)) => {
-                    sink(&chunk)?;
+                    sink(&chunk).map_err(Cut::Disk)?;
                     bar.inc(chunk.len() as u64);
                 }
-                Ok(None) => return Ok(Ok(())),
+                Ok(None) => return Ok(()),
                 Err(error) => {
                     let what = if error.is_timeout() { "stalled" } else { "was cut off" };
-                    return Ok(Err(format!("it {what} after {} bytes", bar.position())));
+                    return Err(Cut::Network(format!("it {what} after {} bytes", bar.position())));
                 }
             }
         }
@@ -159,31 +165,33 @@ impl Http {
             } else {
                 self.download::<Sha256>(package, path).await
             };
-            match received.with_context(|| format!("cannot write {}", path.display()))? {
+            match received {
                 Ok(seen) => {
                     let published = &package.checksum;
                     ensure!(seen == *published, "{url} has the wrong checksum: {seen}, not the published {published}");
                     return Ok(());
                 }
-                Err(why) => failure = why,
+                Err(Cut::Network(why)) => failure = why,
+                Err(Cut::Disk(error)) => return Err(error).with_context(|| format!("cannot write {}", path.display())),
             }
         }
         Err(anyhow!("the download of {url} failed {ATTEMPTS} times: {failure}"))
     }
 
-    async fn download<D: Digest>(&self, package: &Package, path: &Path) -> std::io::Result<Result<String, String>> {
-        let request = async { self.client()?.get(package.url.clone()).send().await.map_err(cause) };
-        let response = match request.await {
-            Ok(response) if response.status().is_success() => response,
-            Ok(response) => return Ok(Err(format!("the server answered {}", response.status()))),
-            Err(why) => return Ok(Err(why)),
-        };
-        let (mut file, mut digest) = (File::create(path)?, D::new());
+    /// Returns the checksum of what it has written.
+    async fn download<D: Digest>(&self, package: &Package, path: &Path) -> Result<String, Cut> {
+        let request = self.client().map_err(Cut::Network)?.get(package.url.clone());
+        let response = request.send().await.map_err(|error| Cut::Network(cause(error)))?;
+        if !response.status().is_success() {
+            return Err(Cut::Network(format!("the server answered {}", response.status())));
+        }
+        let mut file = File::create(path).map_err(Cut::Disk)?;
+        let mut digest = D::new();
         let sink = |chunk: &[u8]| {
             digest.update(chunk);
             file.write_all(chunk)
         };
-        let received = self.receive(response, &format!("{} from {}", package.title(), package.source), sink).await?;
-        Ok(received.map(|()| hex::encode(digest.finalize())))
+        self.receive(response, &format!("{} from {}", package.title(), package.source), sink).await?;
+        Ok(hex::encode(digest.finalize()))
     }
 }

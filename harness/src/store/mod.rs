@@ -2,6 +2,7 @@
 
 mod cache;
 mod conda;
+mod footprint;
 mod http;
 mod package;
 mod unpack;
@@ -19,6 +20,7 @@ use kubematrix_core::version::{Version, Wanted};
 
 use self::cache::Cache;
 use self::conda::Conda;
+pub use self::footprint::{Download, Footprint};
 use self::http::Http;
 use self::package::{Need, Package, Program, ProgramVersion};
 use self::upstream::Upstream;
@@ -26,8 +28,41 @@ use self::upstream::Upstream;
 const DEFAULT_SOURCES: &str = "upstream,conda-forge,images";
 const KUBERNETES: [Program; 4] = [Program::Apiserver, Program::ControllerManager, Program::Scheduler, Program::Kubectl];
 
-/// The thing asked for, or the reason why it is not to be had. That is an answer, not an error.
-type Found<T> = Result<Result<T, String>>;
+/// Why something was not found. Text converts to [`Miss::Lacking`].
+#[derive(Debug, thiserror::Error)]
+pub enum Miss {
+    /// It is not to be had, for this reason. That is an answer, and something else may do instead.
+    #[error("{0}")]
+    Lacking(String),
+    /// The search itself went wrong.
+    #[error(transparent)]
+    Broken(#[from] anyhow::Error),
+}
+
+impl From<String> for Miss {
+    fn from(reason: String) -> Self {
+        Self::Lacking(reason)
+    }
+}
+
+impl Miss {
+    /// Rewords the reason why something is lacking.
+    pub fn explained(self, reword: impl FnOnce(String) -> String) -> Self {
+        match self {
+            Self::Lacking(reason) => Self::Lacking(reword(reason)),
+            broken @ Self::Broken(_) => broken,
+        }
+    }
+
+    /// For a caller that can do without the thing.
+    pub fn tolerate<T>(found: Result<T, Self>) -> Result<Option<T>> {
+        match found {
+            Ok(found) => Ok(Some(found)),
+            Err(Self::Lacking(_)) => Ok(None),
+            Err(Self::Broken(error)) => Err(error),
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
@@ -47,6 +82,7 @@ enum Source {
 #[derive(Clone, Debug)]
 pub enum Tool {
     Helm,
+    Helm4,
     /// A release of kind, such as `v0.20.0`.
     Kind(String),
 }
@@ -135,37 +171,45 @@ impl Store {
     }
 
     /// Which patch this version gets, and from where. Downloads nothing but indexes.
-    pub async fn locate(&self, wanted: Wanted, bin_dir: Option<&Path>) -> Found<Located> {
-        let mut located = match self.locate_programs(wanted, bin_dir, &KUBERNETES).await? {
-            Ok(located) => located,
-            unavailable => return Ok(unavailable),
-        };
+    pub async fn locate(&self, wanted: Wanted, bin_dir: Option<&Path>) -> Result<Located, Miss> {
+        let mut located = self.locate_programs(wanted, bin_dir, &KUBERNETES).await?;
         let etcd = match own(bin_dir, Program::Etcd)? {
-            Some(path) => Ok(Origin::BinDir(path)),
+            Some(path) => Origin::BinDir(path),
             None => self.origin(&Need::etcd(wanted.minor)?).await?,
         };
-        Ok(etcd.map(|etcd| {
-            located.origins.insert(Program::Etcd, etcd);
-            located
-        }))
+        located.origins.insert(Program::Etcd, etcd);
+        Ok(located)
+    }
+
+    /// The packages of a located version that are not in the cache yet.
+    pub fn downloads(&self, located: &Located) -> Vec<Download> {
+        let mut downloads = Vec::new();
+        for origin in located.origins.values() {
+            if let Origin::Remote(package) = origin
+                && !self.0.cache.has(package)
+            {
+                downloads.push(Download::of_package(package, self.root()));
+            }
+        }
+        downloads
     }
 
     /// As [`Store::locate`], for a caller that needs [`Store::kubectl`] but no servers.
-    pub async fn locate_kubectl(&self, wanted: Wanted, bin_dir: Option<&Path>) -> Found<Located> {
+    pub async fn locate_kubectl(&self, wanted: Wanted, bin_dir: Option<&Path>) -> Result<Located, Miss> {
         self.locate_programs(wanted, bin_dir, &[Program::Kubectl]).await
     }
 
     /// As [`Store::locate`], for [`Store::kubelet`]. The version is that of the kubelet itself.
-    pub async fn locate_kubelet(&self, wanted: Wanted, bin_dir: Option<&Path>) -> Found<Located> {
+    pub async fn locate_kubelet(&self, wanted: Wanted, bin_dir: Option<&Path>) -> Result<Located, Miss> {
         let Some(path) = own(bin_dir, Program::Kubelet)? else {
             return self.locate_programs(wanted, None, &[Program::Kubelet]).await;
         };
         let version = version_of(&path, wanted).await?;
-        Ok(Ok(Located { version, origins: [(Program::Kubelet, Origin::BinDir(path))].into() }))
+        Ok(Located { version, origins: [(Program::Kubelet, Origin::BinDir(path))].into() })
     }
 
     /// As [`Store::locate`], for [`Store::kube_proxy`].
-    pub async fn locate_kube_proxy(&self, wanted: Wanted, bin_dir: Option<&Path>) -> Found<Located> {
+    pub async fn locate_kube_proxy(&self, wanted: Wanted, bin_dir: Option<&Path>) -> Result<Located, Miss> {
         self.locate_programs(wanted, bin_dir, &[Program::KubeProxy]).await
     }
 
@@ -194,15 +238,14 @@ impl Store {
     }
 
     /// A tool for this host, from the cache or a source.
-    pub async fn tool(&self, tool: Tool) -> Found<PathBuf> {
+    pub async fn tool(&self, tool: Tool) -> Result<PathBuf, Miss> {
         let need = match &tool {
-            Tool::Helm => Need::helm(),
+            Tool::Helm => Need::helm(package::HELM_3),
+            Tool::Helm4 => Need::helm(package::HELM_4),
             Tool::Kind(release) => Need::kind(release.parse()?),
         };
-        Ok(match self.origin(&need).await? {
-            Ok(origin) => Ok(self.obtain(&origin, need.programs[0]).await?),
-            Err(reason) => Err(reason),
-        })
+        let origin = self.origin(&need).await?;
+        Ok(self.obtain(&origin, need.programs[0]).await?)
     }
 
     async fn program(&self, located: &Located, program: Program) -> Result<PathBuf> {
@@ -217,20 +260,16 @@ impl Store {
         }
     }
 
-    async fn locate_programs(&self, wanted: Wanted, bin_dir: Option<&Path>, programs: &[Program]) -> Found<Located> {
-        let mut version = None;
-        if let Some(dir) = bin_dir {
-            ensure!(dir.is_dir(), "bin_dir {} is not a folder", dir.display());
-            let has = |program: &Program| dir.join(program.name()).exists();
-            ensure!(
-                KUBERNETES.iter().chain([&Program::Etcd]).any(has),
-                "bin_dir {} holds no kube-apiserver, nor any other program of a control plane",
-                dir.display()
-            );
-            if let Some(apiserver) = own(bin_dir, Program::Apiserver)? {
-                version = Some(version_of(&apiserver, wanted).await?);
-            }
-        }
+    async fn locate_programs(
+        &self,
+        wanted: Wanted,
+        bin_dir: Option<&Path>,
+        programs: &[Program],
+    ) -> Result<Located, Miss> {
+        let version = match bin_dir {
+            Some(dir) => version_in(dir, wanted).await?,
+            None => None,
+        };
         let (mut origins, mut lacking) = (BTreeMap::new(), Vec::new());
         for &program in programs {
             match own(bin_dir, program)? {
@@ -239,58 +278,81 @@ impl Store {
             }
         }
         if let Some(version) = version.filter(|_| lacking.is_empty()) {
-            return Ok(Ok(Located { version, origins }));
+            return Ok(Located { version, origins });
         }
         // What a bin_dir lacks may be of another patch: its API server sets the version.
         let wanted = if version.is_some() { Wanted::minor(wanted.minor) } else { wanted };
         let need = Need::kubernetes(wanted, if lacking.is_empty() { programs } else { &lacking });
-        Ok(self.find(&need).await?.map(|(release, found)| {
-            for (program, origin) in need.programs.iter().zip(found) {
-                origins.entry(*program).or_insert(origin);
-            }
-            Located { version: version.unwrap_or(Version { minor: release.1, patch: release.2 }), origins }
-        }))
+        let (release, found) = self.find(&need).await?;
+        for (program, origin) in need.programs.iter().zip(found) {
+            origins.entry(*program).or_insert(origin);
+        }
+        Ok(Located { version: version.unwrap_or(Version { minor: release.1, patch: release.2 }), origins })
     }
 
-    async fn origin(&self, need: &Need) -> Found<Origin> {
-        Ok(self.find(need).await?.map(|(_, mut origins)| origins.remove(0)))
+    async fn origin(&self, need: &Need) -> Result<Origin, Miss> {
+        let (_, mut origins) = self.find(need).await?;
+        Ok(origins.remove(0))
     }
 
     /// The release that meets a need, with the origin of each of its programs in order.
-    async fn find(&self, need: &Need) -> Found<(ProgramVersion, Vec<Origin>)> {
+    async fn find(&self, need: &Need) -> Result<(ProgramVersion, Vec<Origin>), Miss> {
         let Inner { cache, http, sources, .. } = &*self.0;
-        let cached =
+        let mut cached =
             cache.newest(need).map(|(release, paths)| (release, paths.into_iter().map(Origin::Cache).collect()));
         // An old patch that was once asked for by number must not pass for the newest of its minor.
         let open_minor = need.open_minor();
-        if let Some((release, _)) = &cached
-            && open_minor.is_none_or(|minor| cache.noted_newest(minor).is_some_and(|newest| *release >= newest))
-        {
-            return Ok(cached.ok_or_else(String::new));
+        let will_do = |release: ProgramVersion| match open_minor {
+            Some(minor) => cache.noted_newest(minor).is_some_and(|newest| release >= newest),
+            None => true,
+        };
+        if let Some(found) = cached.take_if(|(release, _)| will_do(*release)) {
+            tracing::debug!("{need}: the cache has {}", found.0);
+            return Ok(found);
         }
         let mut reasons = Vec::new();
         for source in sources {
             let offer = match source {
-                Source::Upstream(upstream) => upstream.offer(need, http).await,
-                Source::Conda(conda) => conda.offer(need, http, cache).await?,
+                Source::Upstream(upstream) => upstream.offer(need, http).await.map_err(Miss::Lacking),
+                Source::Conda(conda) => conda.offer(need, http, cache).await,
             };
-            match offer {
-                Ok(packages) => {
-                    let offered = packages[0].release;
-                    if open_minor.is_some() {
-                        cache.note_newest(offered, !reasons.is_empty() && http.has_met_outage());
-                    }
-                    let remote = packages.into_iter().map(|package| Origin::Remote(Arc::new(package))).collect();
-                    return Ok(Ok(cached.filter(|(release, _)| *release >= offered).unwrap_or((offered, remote))));
+            let packages = match offer {
+                Ok(packages) => packages,
+                Err(Miss::Lacking(reason)) => {
+                    tracing::debug!("{need}: {} {reason}", source.name());
+                    reasons.push(format!("{} {reason}", source.name()));
+                    continue;
                 }
-                Err(reason) => reasons.push(format!("{} {reason}", source.name())),
+                Err(broken) => return Err(broken),
+            };
+            let offered = packages[0].release;
+            tracing::debug!("{need}: {} has {offered}", source.name());
+            if open_minor.is_some() {
+                cache.note_newest(offered, !reasons.is_empty() && http.has_met_outage());
             }
+            let remote = packages.into_iter().map(|package| Origin::Remote(Arc::new(package))).collect();
+            return Ok(cached.filter(|(release, _)| *release >= offered).unwrap_or((offered, remote)));
         }
         if reasons.is_empty() {
             reasons.push("KUBEMATRIX_SOURCES allows no download".into());
         }
-        Ok(cached.ok_or_else(|| format!("{need} is not in the cache; {}", reasons.join("; "))))
+        cached.ok_or_else(|| Miss::Lacking(format!("{need} is not in the cache; {}", reasons.join("; "))))
     }
+}
+
+/// The version of the API server in a bin_dir, if it holds one.
+async fn version_in(dir: &Path, wanted: Wanted) -> Result<Option<Version>> {
+    ensure!(dir.is_dir(), "bin_dir {} is not a folder", dir.display());
+    let has = |program: &Program| dir.join(program.name()).exists();
+    ensure!(
+        KUBERNETES.iter().chain([&Program::Etcd]).any(has),
+        "bin_dir {} holds no kube-apiserver, nor any other program of a control plane",
+        dir.display()
+    );
+    let Some(apiserver) = own(Some(dir), Program::Apiserver)? else { return Ok(None) };
+    let version = version_of(&apiserver, wanted).await?;
+    tracing::debug!("{wanted}: the bin_dir {} has {version}", dir.display());
+    Ok(Some(version))
 }
 
 /// The user's own copy of a program, if there is one.

@@ -12,7 +12,8 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
 /// Helm 4 installs with server-side apply, which the oldest servers lack.
-const HELM: ProgramVersion = ProgramVersion(3, 19, 0);
+pub const HELM_3: ProgramVersion = ProgramVersion(3, 19, 0);
+pub const HELM_4: ProgramVersion = ProgramVersion(4, 2, 0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Program {
@@ -124,9 +125,10 @@ impl Need {
         Ok(Self { programs: vec![Program::Etcd], accepted, preferred: Some(release) })
     }
 
-    pub fn helm() -> Self {
-        let accepted = ProgramVersion(HELM.0, 0, 0)..=ProgramVersion(HELM.0, u32::MAX, 0);
-        Self { programs: vec![Program::Helm], accepted, preferred: Some(HELM) }
+    /// Any release of the same major will do.
+    pub fn helm(preferred: ProgramVersion) -> Self {
+        let accepted = ProgramVersion(preferred.0, 0, 0)..=ProgramVersion(preferred.0, u32::MAX, 0);
+        Self { programs: vec![Program::Helm], accepted, preferred: Some(preferred) }
     }
 
     pub fn kind(release: ProgramVersion) -> Self {

@@ -10,7 +10,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, ensure};
 use parking_lot::Mutex;
 use tokio::process::Command;
 use tokio::time::Instant;
@@ -39,7 +39,10 @@ pub struct Helm {
 pub async fn program(store: &Store) -> Result<PathBuf> {
     match which::which("helm") {
         Ok(path) => Ok(path),
-        Err(_) => store.tool(Tool::Helm).await?.map_err(|why| anyhow!("helm is not on PATH, and {why}")),
+        Err(_) => Ok(store
+            .tool(Tool::Helm)
+            .await
+            .map_err(|miss| miss.explained(|why| format!("helm is not on PATH, and {why}")))?),
     }
 }
 

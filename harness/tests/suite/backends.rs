@@ -20,14 +20,14 @@ pub fn run_at_home(project: &Project, command: &mut Command) -> Ran {
 }
 
 #[test]
-fn with_no_docker_kind_is_passed_over_unless_it_is_asked_for() {
+fn with_no_docker_kind_is_left_out_unless_it_is_asked_for() {
     let project = Project::new("1.21", "");
     project.file("matrix.toml", "kubernetes = [\"1.21\"]").scenario("a", ONE_STEP).scenario("b", ONE_STEP);
     let run = |args: &[&str]| run_at_home(&project, project.command(args).env("PATH", project.path("no-programs")));
 
     let ran = run(&["matrix"]);
     assert_eq!(ran.exits(0).cell("b")["backend"], "process");
-    assert_eq!(ran.stderr.matches("kind was passed over for 1.21: `docker` is not on PATH").count(), 1);
+    assert_eq!(ran.stderr.matches("kind could not be used for 1.21: `docker` is not on PATH").count(), 1);
 
     let ran = run(&["matrix", "--backend", "kind"]);
     ran.exits(3).has("a", "unavailable", "`docker` is not on PATH");
@@ -37,25 +37,32 @@ fn with_no_docker_kind_is_passed_over_unless_it_is_asked_for() {
     assert!(ran.exits(0).stdout.ends_with("a run would use\n  1.21         process\n"), "{}", ran.stdout);
 }
 
+/// A `case` branch for a `docker` whose daemon gives one answer to whatever it is asked directly.
+pub fn daemon_answers(status: &str, body: &str) -> String {
+    let head = format!(r"HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n", body.len());
+    format!("system*) read -r request; printf '{head}%s' '{body}'; while read -r rest; do :; done ;;")
+}
+
 /// What `doctor` says of kind on a host whose `docker` answers as these `case` branches do.
 fn diagnosis(versions: &str, answers: &str) -> String {
     let project = Project::new(versions, "");
-    let script =
-        format!("#!/bin/sh\necho \"$*\" >>calls\ncase $* in\n{answers}\n'image ls'*|ps*) ;;\n*) exit 1 ;;\nesac");
+    let script = format!(
+        "#!/bin/sh\necho \"$*\" >>calls\ncase $* in\n{answers}\n'image ls'*|ps*|volume*) ;;\n*) exit 1 ;;\nesac"
+    );
     let docker = project.file("bin/docker", script).path("bin/docker");
     std::fs::set_permissions(docker, PermissionsExt::from_mode(0o755)).unwrap();
     let mut doctor = project.command(&["doctor", "--backend", "kind"]);
     doctor.env("PATH", project.path("bin")).env("KUBEMATRIX_SOURCES", "images").env_remove("DOCKER_HOST");
     let ran = project.ran(doctor.env("KUBEMATRIX_CACHE", project.path("cache")).output().unwrap());
     let calls = std::fs::read_to_string(project.path("calls")).unwrap();
-    format!("{}asked the registry {} times", ran.exits(3).stdout, calls.matches("manifest inspect").count())
+    format!("{}asked the registry {} times", ran.exits(3).stdout, calls.matches("system dial-stdio").count())
 }
 
 #[test]
 fn doctor_names_what_a_host_lacks_and_the_remedy() {
     let info = r#"info*) echo '{"CgroupVersion": "2", "Architecture": "aarch64"}' ;;"#;
-    let amd64_only = r#"manifest*) echo '{"Descriptor": {"platform": {"architecture": "amd64"}}}' ;;"#;
-    let no_network = "manifest*) echo 'dial tcp: i/o timeout' >&2; exit 1 ;;";
+    let amd64_only = daemon_answers("200 OK", r#"{"Platforms": [{"architecture": "amd64"}]}"#);
+    let no_network = daemon_answers("500 Internal Server Error", r#"{"message": "dial tcp: i/o timeout"}"#);
     for (versions, answers, expected) in [
         ("1.21", "info*) echo 'permission denied' >&2; exit 1 ;;", "join the group `docker`"),
         (
@@ -63,7 +70,7 @@ fn doctor_names_what_a_host_lacks_and_the_remedy() {
             r#"info*) echo '{"ServerErrors": ["Cannot connect"]}' ;;"#,
             "does not answer (Cannot connect); start it",
         ),
-        ("1.12..1.18", info, "1.12..1.18   passed over: the engine uses cgroup v2"),
+        ("1.12..1.18", info, "1.12..1.18   cannot be used: the engine uses cgroup v2"),
         ("1.21", &format!("{info}\n{amd64_only}"), "it is not published for arm64"),
         ("1.20..1.22", &format!("{info}\n{no_network}"), "asked the registry 1 times"),
         ("1.21", &format!("{info}\n'image inspect'*) ;;"), "install kind v0.20.0"),
@@ -71,6 +78,19 @@ fn doctor_names_what_a_host_lacks_and_the_remedy() {
         let said = diagnosis(versions, answers);
         assert!(said.contains(expected), "{said}");
     }
+}
+
+#[test]
+fn fetch_gets_the_programs_of_hybrid_before_there_is_an_engine() {
+    let project = Project::new("1.21", "");
+    project.scenario("a", ONE_STEP);
+    let mut fetch = project.command(&["fetch", "--backend", "hybrid"]);
+    let ran = project.ran(fetch.env("PATH", project.path("no-programs")).output().unwrap());
+    let said = "has its programs, but cannot boot on hybrid yet: `docker` is not on PATH";
+    assert!(ran.exits(0).stdout.contains(said), "{}", ran.stdout);
+    let mut offline = project.command(&["fetch", "--backend", "hybrid"]);
+    offline.env("PATH", project.path("no-programs")).env("KUBEMATRIX_SOURCES", "none");
+    project.ran(offline.output().unwrap()).exits(0);
 }
 
 #[test]
@@ -86,6 +106,8 @@ fn an_existing_cluster_keeps_all_but_what_the_scenario_made() {
     let inner = format!("steps: [{{apply: [{applies}]}}, {taken}, {prints}]");
     project.file("inner/matrix.toml", "kubernetes = [\"1.21\"]").file("inner/scenarios/makes/scenario.yaml", inner);
     project.file("inner/scenarios/upgrades/scenario.yaml", "steps: [{upgradeCluster: next}]");
+    project.file("inner/scenarios/drains/scenario.yaml", "steps: [{drain: simulated}]");
+    project.file("inner/scenarios/stops/scenario.yaml", "steps: [{stopNode: simulated}]");
     project.file("inner/scenarios/gated/scenario.yaml", format!("cluster: {{featureGates: {{A: true}}}}\n{ONE_STEP}"));
     project.file("inner/scenarios/plain/scenario.yaml", ONE_STEP);
     let outer = r#"
@@ -111,6 +133,7 @@ fn an_existing_cluster_keeps_all_but_what_the_scenario_made() {
         "skipped",
         "existing cluster",
     );
+    inner.has("drains", "skipped", "drains a node").has("stops", "skipped", "stops a node");
     assert_eq!(inner.cell("makes")["backend"], "existing");
     assert!(inner.cell("makes")["steps"][2]["output"].as_str().unwrap().contains("key: [redacted]"));
 }

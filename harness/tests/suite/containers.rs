@@ -1,6 +1,7 @@
 //! The backends that need a Docker engine. `ci/test-containers` gives these tests one, and their images.
 
 mod hybrid;
+mod nodes;
 
 use std::process::{Child, Command, Stdio};
 

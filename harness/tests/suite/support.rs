@@ -137,7 +137,7 @@ pub fn binaries(minor: u32) -> kubematrix::store::Binaries {
     let bars = indicatif::MultiProgress::with_draw_target(indicatif::ProgressDrawTarget::hidden());
     let store = kubematrix::store::Store::from_env(bars).unwrap();
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let located = store.locate(kubematrix_core::version::Wanted::minor(minor), None).await.unwrap().unwrap();
+        let located = store.locate(kubematrix_core::version::Wanted::minor(minor), None).await.unwrap();
         store.binaries(&located).await.unwrap()
     })
 }

@@ -52,6 +52,11 @@ impl<'v> Planning<'_, 'v> {
         self.needs().disposable = Some(format!("the step at {} {what}", self.span));
     }
 
+    pub(crate) fn changes_nodes(&mut self, what: &str) {
+        self.needs_own_cluster(what);
+        self.compiler.unfit_for_setup = Some(self.span.clone());
+    }
+
     pub(crate) fn needs_skew(&mut self, what: &str) {
         self.needs().skew = Some(format!("the step at {} {what}", self.span));
     }

@@ -10,6 +10,7 @@ mod helm;
 mod http;
 mod include;
 mod logs;
+mod nodes;
 mod patch;
 mod run;
 mod scale;
@@ -37,6 +38,7 @@ pub use self::helm::{Helm, Revision};
 pub use self::http::{Http, Scheme};
 pub use self::include::Include;
 pub use self::logs::Logs;
+pub use self::nodes::{Drain, StartNode, StopNode, Uncordon};
 pub use self::patch::{Patch, PatchKind};
 pub use self::run::Run;
 pub use self::scale::Scale;
@@ -110,7 +112,7 @@ macro_rules! verbs {
 
 verbs! {
     Apply, Assert, Helm, Wait, Scale, Patch, Delete, Run, Include, Start, Stop, Logs, Exec, Http, UpgradeCluster,
-    CheckApis, Suite, Check,
+    Drain, Uncordon, StopNode, StartNode, CheckApis, Suite, Check,
 }
 
 impl Verb {

@@ -1,4 +1,4 @@
-//! Names for containers, by which they are removed on every way out.
+//! Names for containers and volumes, by which they are removed on every way out.
 //!
 //! A name holds the run's id and a mark of the temporary folder in which that run keeps its lock. So a sweep takes
 //! only containers whose run it can itself see to be dead.
@@ -18,7 +18,7 @@ static OWNER: LazyLock<String> = LazyLock::new(|| {
     format!("kubematrix-{}-", text::digest(format!("{} {folder:?}", nix::unistd::geteuid()), 8))
 });
 
-/// The containers of one cluster, whose names start with the family's and a dash. Dropping it removes them.
+/// The containers and volumes of one cluster, whose names start with the family's and a dash. Dropping it removes them.
 pub struct Family {
     name: String,
     removed: AtomicBool,
@@ -64,15 +64,22 @@ pub fn sweep(including_ours: bool) -> Vec<String> {
     remove(&OWNER, is_over).unwrap_or_default()
 }
 
-/// Removes those containers with a prefix of which `chosen` accepts the rest of the name.
+/// Removes those containers, and then volumes, with a prefix of which `chosen` accepts the rest of the name.
 fn remove(prefix: &str, chosen: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+    let is_doomed = |name: &str| name.strip_prefix(prefix).is_some_and(&chosen);
+    let containers = ["ps", "--all", "--format", "{{.Names}}"];
+    let mut names = remove_listed(&containers, &["rm", "--force", "--volumes"], is_doomed)?;
+    names.extend(remove_listed(&["volume", "ls", "--quiet"], &["volume", "rm", "--force"], is_doomed)?);
+    Ok(names)
+}
+
+fn remove_listed(list: &[&str], remove: &[&str], is_doomed: impl Fn(&str) -> bool) -> Result<Vec<String>> {
     let find = || -> Result<Vec<String>> {
-        let names = docker(&["ps", "--all", "--format", "{{.Names}}"], &[])?;
-        Ok(names.lines().filter(|name| name.strip_prefix(prefix).is_some_and(&chosen)).map(String::from).collect())
+        Ok(docker(list, &[])?.lines().filter(|name| is_doomed(name)).map(String::from).collect())
     };
     let names = find()?;
     if !names.is_empty()
-        && let Err(error) = docker(&["rm", "--force", "--volumes"], &names)
+        && let Err(error) = docker(remove, &names)
     {
         // Another run may have been sweeping the same ones.
         ensure!(find()?.is_empty(), error);

@@ -1,27 +1,32 @@
 //! The Docker engine, through its command line, which is also how kind finds it.
 
+mod attached;
 mod images;
 mod leftovers;
 mod mounts;
+mod reach;
 
-use std::collections::HashSet;
-use std::net::{IpAddr, Ipv4Addr, TcpListener};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use kubematrix_core::text;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::process::Command;
+use tokio::sync::OnceCell;
 
 use crate::host;
+pub use attached::Attached;
+pub use images::{BUILT_NODES, OFFICIAL_NODES, tagged_version};
 pub use leftovers::{Family, sweep};
+pub use reach::HostAddress;
 
 /// For finding out whether the engine or a registry answers at all.
 const PATIENCE: Duration = Duration::from_secs(20);
 /// For questions. Whatever copies an image gets [`SLOW`].
-const QUICK: Duration = Duration::from_secs(60);
+pub const QUICK: Duration = Duration::from_secs(60);
 pub const SLOW: Duration = Duration::from_secs(20 * 60);
 
 pub struct Engine {
@@ -29,6 +34,8 @@ pub struct Engine {
     scratch: PathBuf,
     /// The registries that could not be reached.
     silent_registries: Mutex<HashSet<String>>,
+    /// For each image, what is set once the engine is known to have it.
+    obtained: Mutex<HashMap<String, Arc<OnceCell<()>>>>,
 }
 
 /// What `docker info` says.
@@ -46,6 +53,8 @@ pub struct Facts {
     #[serde(rename = "CPUShares")]
     cpu_shares: bool,
     architecture: String,
+    operating_system: String,
+    docker_root_dir: PathBuf,
     security_options: Option<Vec<String>>,
     server_errors: Vec<String>,
     pub client_info: Client,
@@ -57,10 +66,29 @@ pub struct Client {
     pub context: String,
 }
 
+/// Whether the user has asked for the backends and kubelets that a host with cgroup v2 would get.
+pub fn rehearses_cgroup_v2() -> Result<bool, String> {
+    match std::env::var("KUBEMATRIX_CGROUPS").unwrap_or_default().trim() {
+        "" => Ok(false),
+        "2" => Ok(true),
+        other => Err(format!("KUBEMATRIX_CGROUPS is `{other}`; it takes only `2`")),
+    }
+}
+
 impl Facts {
-    /// Engines from before cgroup v2 do not say.
+    /// The cgroup version by which backends and kubelets are chosen. Engines from before v2 do not say.
     pub fn cgroups(&self) -> u8 {
-        self.cgroup_version.parse().unwrap_or(1)
+        if rehearses_cgroup_v2() == Ok(true) { 2 } else { self.cgroup_version.parse().unwrap_or(1) }
+    }
+
+    /// It runs in a virtual machine, on Linux too, whose addresses and folders are not this host's.
+    fn is_desktop(&self) -> bool {
+        self.operating_system.contains("Docker Desktop")
+    }
+
+    /// Where it keeps its images, if that is on this host.
+    pub fn data_folder(&self) -> Option<PathBuf> {
+        (!self.is_desktop()).then(|| self.docker_root_dir.clone())
     }
 
     /// As images spell it.
@@ -80,15 +108,6 @@ impl Facts {
     pub fn is_rootless(&self) -> bool {
         self.security_options.iter().flatten().any(|option| option == "name=rootless")
     }
-}
-
-/// Where containers find this host.
-#[derive(Clone, Copy, Debug)]
-pub struct HostAddress {
-    /// What to listen on.
-    pub listen: IpAddr,
-    /// What containers call it, if that is not the address itself.
-    pub alias: Option<&'static str>,
 }
 
 impl Engine {
@@ -112,7 +131,8 @@ impl Engine {
             return Err(explain_silence(&facts.server_errors.join("\n")));
         }
         mounts?;
-        Ok(Self { facts, scratch: scratch.into(), silent_registries: Mutex::default() })
+        tracing::debug!("the Docker engine is {}, taken to have cgroup v{}", facts.server_version, facts.cgroups());
+        Ok(Self { facts, scratch: scratch.into(), silent_registries: Mutex::default(), obtained: Mutex::default() })
     }
 
     /// Runs `docker`, which has to succeed, and returns what it printed.
@@ -122,24 +142,6 @@ impl Engine {
 
     pub async fn run(&self, command: &mut Command, limit: Duration) -> Result<String> {
         Ok(host::run(command, &self.scratch, limit).await?.trim_end().into())
-    }
-
-    /// Runs one `docker` into another.
-    pub async fn pipe(&self, from: &[&str], into: &[&str]) -> Result<()> {
-        let line = format!("docker {} | docker {}", text::shell_line(from), text::shell_line(into));
-        self.run(Command::new("bash").args(["-o", "pipefail", "-c", &line]), SLOW).await.map(drop)
-    }
-
-    /// On Linux that is the gateway of the container's network. An engine in a virtual machine forwards a name to
-    /// this host's loopback instead.
-    pub async fn host_address(&self, container: &str) -> Result<HostAddress> {
-        let format = "{{range .NetworkSettings.Networks}}{{println .Gateway}}{{end}}";
-        let gateways = self.ask(&["container", "inspect", "--format", format, container]).await?;
-        let ours = gateways.lines().filter_map(|line| line.parse().ok()).find(|ip| TcpListener::bind((*ip, 0)).is_ok());
-        Ok(match ours {
-            Some(listen) => HostAddress { listen, alias: None },
-            None => HostAddress { listen: Ipv4Addr::LOCALHOST.into(), alias: Some("host.docker.internal") },
-        })
     }
 }
 

@@ -4,21 +4,19 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow};
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use kubematrix_core::settings::Webhooks;
 use kubematrix_core::version::Version;
-use tokio::task::JoinSet;
 
 use super::site::Site;
-use super::{Choice, Hybrid, addresses, credentials, dns, volumes};
+use super::{Choice, Hybrid, addresses, credentials, dns};
 use crate::cluster::plane::Plane;
 use crate::cluster::webhooks::Service;
-use crate::cluster::{Access, Cluster, Spec};
+use crate::cluster::{Access, Cluster, Node, Spec, node};
 
 pub struct HybridCluster {
-    _provisioner: JoinSet<()>,
     site: Arc<Site>,
     plane: Plane,
     hybrid: Hybrid,
@@ -28,25 +26,25 @@ pub struct HybridCluster {
 impl HybridCluster {
     pub async fn boot(hybrid: Hybrid, spec: &Spec) -> Result<Self> {
         let context = hybrid.context();
-        let choice = hybrid.obtain(spec.version, spec.kubelet).await?;
+        let choice = hybrid.choice(spec.version, spec.kubelet).await?;
+        tracing::debug!("hybrid boots {} in {}", spec.version, choice.image.name);
+        hybrid.obtain(spec.version, &choice).await?;
         let site = Arc::new(Site::start(context, &choice, spec).await?);
         let on_nodes = on_real_nodes(spec, &site);
         let plane = Plane::boot(context.clone(), &on_nodes, Box::new(site.clone()));
         let (plane, images) = tokio::try_join!(plane, load_images(&hybrid, &site))?;
 
         let api = plane.access().api.as_the_cluster();
-        let shells = site.nodes.iter().map(|node| node.shell().clone()).collect();
-        let provisioner = volumes::start(api.clone(), shells).await?;
         for node in &site.nodes {
-            node.until_ready(&api, choice.kubelet).await?;
-            node.open(&api).await?;
+            node.until_open(&api).await?;
         }
         dns::install(&api, &images, site.services.dns, site.server()).await?;
         for node in &site.nodes {
             dns::until_reached(&api, node, site.services.dns).await?;
-            node.open(&api).await?;
+            // The controller manager may have tainted it again, on what it saw before.
+            node.until_open(&api).await?;
         }
-        Ok(Self { _provisioner: provisioner, site, plane, hybrid, choice })
+        Ok(Self { site, plane, hybrid, choice })
     }
 }
 
@@ -70,12 +68,9 @@ fn on_real_nodes(spec: &Spec, site: &Site) -> Spec {
 
 /// Gives every node matrix.toml's `images`. Returns those that the node image came with.
 async fn load_images(hybrid: &Hybrid, site: &Site) -> Result<Vec<String>> {
-    let context = hybrid.context();
     let mut own = try_join_all(site.nodes.iter().map(|node| node.images())).await?;
-    for image in &context.config.file.images {
-        site.first().shell().engine.obtain(image, &context.store).await?;
-        try_join_all(site.nodes.iter().map(|node| node.load_image(image))).await?;
-    }
+    let shells: Vec<_> = site.nodes.iter().map(|node| &node.container.shell).collect();
+    node::load_configured_images(hybrid.context(), &shells).await?;
     Ok(own.swap_remove(0))
 }
 
@@ -94,29 +89,25 @@ impl Cluster for HybridCluster {
         self.plane.fault().await
     }
 
-    fn kubelet(&self) -> Version {
-        self.site.kubelet()
+    fn nodes(&self) -> Vec<&dyn Node> {
+        self.site.nodes.iter().map(|node| node as &dyn Node).collect()
     }
 
     async fn upgrade(&self, to: Version) -> Result<()> {
         self.plane.upgrade(to).await
     }
 
-    /// A kubelet that is ahead of the one that the version would get stays.
-    async fn upgrade_kubelets(&self) -> Result<()> {
+    async fn fitting_kubelet(&self) -> Result<Version> {
+        Ok(self.hybrid.kubelet(self.access().version).await?)
+    }
+
+    async fn replace_kubelet(&self, name: &str, kubelet: Version) -> Result<()> {
         let Access { api, version, .. } = self.access();
         let Choice { engine, image, .. } = &self.choice;
-        let kubelet = self.hybrid.kubelet(engine, version).await?;
-        if kubelet <= self.kubelet() {
-            return Ok(());
-        }
         self.hybrid.0.images.check(engine, &image.name, kubelet.minor).await.map_err(|reason| anyhow!(reason))?;
-        self.site.start_kubelets(kubelet, version).await?;
-        for node in &self.site.nodes {
-            node.until_ready(&api, kubelet).await?;
-            node.open(&api.as_the_cluster()).await?;
-        }
-        Ok(())
+        let node = self.site.nodes.iter().find(|node| node.name() == name).context("it is not of this cluster")?;
+        self.site.start_kubelet(node, kubelet, version).await?;
+        node.until_open(&api).await
     }
 
     async fn restart_controllers(&self) -> Result<()> {
@@ -128,7 +119,6 @@ impl Cluster for HybridCluster {
     }
 
     async fn route(&self, service: &Service, to: Option<SocketAddr>) -> Result<()> {
-        ensure!(to.is_none() || self.site.reaches_host, "{}", self.site.firewall_advice());
         self.plane.route(service, to).await
     }
 

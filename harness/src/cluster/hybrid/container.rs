@@ -1,9 +1,8 @@
-//! A node's container, and running programs in it. Scripts use only what every node image has: bash and coreutils.
+//! A node's container, and running programs in it.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -15,11 +14,10 @@ use testcontainers::bollard::models::{self, PortBinding};
 use testcontainers::core::{AccessMode, CgroupnsMode, IntoContainerPort, Mount};
 use testcontainers::{GenericImage, ImageExt};
 
-use super::volumes;
-use crate::cluster::Context;
-use crate::cluster::engine::{Engine, docker};
+use crate::cluster::engine::docker;
 use crate::cluster::plane::{Component, Launch, Running};
 use crate::cluster::testcontainers::Container;
+use crate::cluster::{Context, NodeShell, volumes};
 use crate::host::{self, Child};
 
 pub const API_PORT: u16 = 6443;
@@ -27,8 +25,7 @@ pub const API_PORT: u16 = 6443;
 const RUN_FOLDER: &str = "/kubematrix/run";
 const STORE: &str = "/kubematrix/store";
 /// What cannot be, or is slow, on the container's own overlay. A volume for all of /var would start as a copy of it.
-const VOLUMES: [&str; 3] =
-    ["/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs", "/var/lib/kubelet", volumes::FOLDER];
+const VOLUMES: [&str; 2] = ["/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs", "/var/lib/kubelet"];
 
 /// Process 1, which reaps the runtime's orphans.
 const IDLE: &str = "while :; do sleep 86400 & wait; done";
@@ -48,7 +45,7 @@ pub struct Facts {
 }
 
 pub struct NodeContainer {
-    pub shell: Shell,
+    pub shell: NodeShell,
     pub address: IpAddr,
     container: Container,
     run_folder: PathBuf,
@@ -56,23 +53,15 @@ pub struct NodeContainer {
     launched: AtomicU32,
 }
 
-/// Runs scripts in a container.
-#[derive(Clone)]
-pub struct Shell {
-    pub engine: Arc<Engine>,
-    /// The container's name, which is the Node's too.
-    pub name: String,
-}
-
-impl Shell {
-    pub async fn run(&self, script: &str, args: &[&str]) -> Result<String> {
-        self.engine.ask(&[&["exec", &self.name, "bash", "-ec", script, "-"], args].concat()).await
-    }
-}
-
 impl NodeContainer {
-    /// Only the container of the control plane publishes a port.
-    pub async fn start(context: &Context, shell: Shell, image: &str, is_control_plane: bool) -> Result<Self> {
+    /// Only the container of the control plane publishes a port. `claims` is the engine's volume that all nodes share.
+    pub async fn start(
+        context: &Context,
+        shell: NodeShell,
+        image: &str,
+        claims: &str,
+        is_control_plane: bool,
+    ) -> Result<Self> {
         let run_folder = context.workdir.path().canonicalize()?;
         let store = context.store.root().canonicalize().ok();
         let (repository, tag) = image.rsplit_once(':').unwrap_or((image, "latest"));
@@ -88,6 +77,7 @@ impl NodeContainer {
             .with_cgroupns_mode(CgroupnsMode::Private)
             .with_userns_mode("host")
             .with_mount(Mount::bind_mount(run_folder.to_string_lossy(), RUN_FOLDER))
+            .with_mount(Mount::volume_mount(claims, volumes::FOLDER))
             .with_host_config_modifier(move |config| configure(config, is_control_plane));
         if let Some(store) = &store {
             let mount = Mount::bind_mount(store.to_string_lossy(), STORE);
@@ -178,7 +168,7 @@ impl Launch for NodeContainer {
 struct InNode {
     exec: Child,
     pid_file: String,
-    shell: Shell,
+    shell: NodeShell,
 }
 
 #[async_trait]

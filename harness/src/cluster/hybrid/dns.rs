@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::node::Node;
+use super::node::{CONTROL_PLANE_LABEL, HybridNode};
 use crate::api::Api;
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
@@ -69,6 +69,8 @@ pub async fn install(api: &Api, images: &[String], address: Ipv4Addr, server: So
 fn pod(image: &str, server: SocketAddr) -> Value {
     json!({
         "serviceAccountName": "coredns", "dnsPolicy": "Default",
+        // That node is never cut off, and its drain leaves this Pod alone.
+        "nodeSelector": {CONTROL_PLANE_LABEL: ""},
         "tolerations": [{"operator": "Exists"}],
         "volumes": [{"name": "config", "configMap": {"name": "coredns"}}],
         "containers": [{
@@ -85,7 +87,7 @@ fn pod(image: &str, server: SocketAddr) -> Value {
 }
 
 /// Waits until a node reaches the server through its Service, which takes the Pod network and kube-proxy too.
-pub async fn until_reached(api: &Api, from: &Node, address: Ipv4Addr) -> Result<()> {
+pub async fn until_reached(api: &Api, from: &HybridNode, address: Ipv4Addr) -> Result<()> {
     let is_available = || async {
         let deployment = api.get(&format!("{DEPLOYMENTS}/coredns")).await?;
         if deployment["status"]["availableReplicas"] != 1 {
@@ -96,12 +98,12 @@ pub async fn until_reached(api: &Api, from: &Node, address: Ipv4Addr) -> Result<
         }
         Ok(())
     };
-    from.until("CoreDNS was not ready", is_available).await?;
+    from.until("CoreDNS to be ready", is_available).await?;
     let address = address.to_string();
     let args = [address.as_str()];
     tokio::select! {
-        reached = from.shell().run(CONNECT, &args) => {
-            reached.map(drop).with_context(|| format!("{} does not reach the DNS server's Service", from.name()))
+        reached = from.container.shell.run(CONNECT, &args) => {
+            reached.map(drop).with_context(|| format!("{} does not reach the DNS server's Service", from.container.shell.name))
         }
         fault = from.programs.death() => bail!(fault),
     }

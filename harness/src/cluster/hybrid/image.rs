@@ -8,11 +8,8 @@ use kubematrix_core::version::{Version, Wanted};
 use tokio::sync::Mutex;
 
 use crate::cluster::Context;
-use crate::cluster::engine::{Engine, Family};
-
-const OFFICIAL: &str = "kindest/node";
-/// Where `ci/node-image` puts its images.
-const BUILT: &str = "localhost/kubematrix/node";
+use crate::cluster::engine::{BUILT_NODES, Engine, tagged_version};
+use crate::store::Miss;
 
 /// A major and a minor number.
 type Containerd = [u32; 2];
@@ -40,14 +37,14 @@ struct Answers {
 }
 
 impl Images {
-    /// The image for a control plane and a kubelet, or why there is none.
+    /// The image for a control plane and a kubelet.
     pub async fn choose(
         &self,
         context: &Context,
         engine: &Engine,
         server: Wanted,
         kubelet: u32,
-    ) -> Result<Result<Image, String>> {
+    ) -> Result<Image, Miss> {
         let answers = &mut *self.0.lock().await;
         let configured = context.config.hybrid_image(server);
         let preferred = configured.unwrap_or(catalog::hybrid_image(kubelet));
@@ -58,27 +55,25 @@ impl Images {
         }
         let mut first_misfit = None;
         for name in candidates {
-            let containerd = match answers.runtime(engine, &name).await {
-                Ok(containerd) => containerd,
-                Err(reason) => return Ok(Err(reason)),
-            };
+            let containerd = answers.runtime(engine, &name).await?;
             match check_runtime(&name, containerd, kubelet) {
-                Ok(()) => return Ok(Ok(Image { name, is_local: true })),
+                Ok(()) => return Ok(Image { name, is_local: true }),
                 Err(misfit) => first_misfit.get_or_insert(misfit),
             };
         }
         if let Some(misfit) = first_misfit.as_ref().filter(|_| has_preferred) {
-            return Ok(Err(misfit.clone()));
+            return Err(Miss::Lacking(misfit.clone()));
         }
         if !answers.obstacles.contains_key(preferred) {
             answers.obstacles.insert(preferred.into(), engine.obstacle_to_pulling(preferred, &context.store).await);
         }
         let Some(obstacle) = &answers.obstacles[preferred] else {
-            return Ok(Ok(Image { name: preferred.into(), is_local: false }));
+            return Ok(Image { name: preferred.into(), is_local: false });
         };
         let lack = first_misfit.unwrap_or_else(|| "the engine has no node image for it".into());
         let name = preferred.split('@').next().unwrap_or(preferred);
-        Ok(Err(format!("{lack}, and {obstacle}; pull {name}, build one with ci/node-image, or set `hybrid_image`")))
+        let remedy = format!("pull {name}, build one with ci/node-image, or set `hybrid_image`");
+        Err(Miss::Lacking(format!("{lack}, and {obstacle}; {remedy}")))
     }
 
     /// Whether a kubelet can work with the runtime of an image that the engine has.
@@ -97,7 +92,7 @@ impl Answers {
 
     async fn local(&mut self, engine: &Engine) -> Result<&[String]> {
         if self.local.is_none() {
-            self.local = Some(node_images(engine.tags().await?));
+            self.local = Some(best_first(engine.node_images().await?));
         }
         Ok(self.local.as_deref().unwrap_or_default())
     }
@@ -112,14 +107,7 @@ impl Answers {
 
 /// The container is privileged, to learn whether the engine allows that.
 async fn ask_runtime(engine: &Engine, image: &str) -> Result<Containerd, String> {
-    let family = Family::create();
-    let name = family.member("probe");
-    // The tmpfs keeps the engine from copying the image's /var into a volume.
-    let options = ["--privileged", "--network=none", "--tmpfs=/var", "--entrypoint=containerd"];
-    let command = [&["run", "--rm", "--name", &name], &options[..], &["--", image, "--version"]].concat();
-    let said = engine.ask(&command).await.map_err(|error| {
-        let said = error.to_string();
-        let said = said.lines().skip(1).find(|line| !line.trim().is_empty()).unwrap_or(&said);
+    let said = engine.try_privileged(image, "containerd", &["--version"]).await.map_err(|said| {
         format!("the engine cannot run the containerd of {image} in a privileged container ({said})")
     })?;
     containerd_release(&said).ok_or_else(|| format!("the containerd of {image} names no release: {said}"))
@@ -141,21 +129,16 @@ fn check_runtime(image: &str, containerd: Containerd, kubelet: u32) -> Result<()
 }
 
 /// Those nearest to the pinned image come first, since their runtime serves the most kubelets.
-fn node_images(mut tags: Vec<String>) -> Vec<String> {
+fn best_first(mut images: Vec<(Version, String)>) -> Vec<String> {
     let pinned = tagged_version(catalog::hybrid_image(0)).map_or(0, |version| version.minor);
-    tags.retain(|tag| tag.split_once(':').is_some_and(|(name, _)| [OFFICIAL, BUILT].contains(&name)));
-    tags.retain(|tag| tagged_version(tag).is_some());
-    tags.sort_by_key(|tag| (tagged_version(tag).map(|version| version.minor.abs_diff(pinned)), tag.clone()));
-    tags
+    images.sort_by_key(|(version, name)| (version.minor.abs_diff(pinned), name.clone()));
+    images.into_iter().map(|(_, name)| name).collect()
 }
 
 /// A built image has the same CoreDNS whatever its version.
 fn has_dns_for(image: &str, server: Wanted) -> bool {
-    image.starts_with(BUILT) || tagged_version(image).is_some_and(|version| catalog::coredns_serves(version, server))
-}
-
-fn tagged_version(image: &str) -> Option<Version> {
-    image.split('@').next()?.rsplit_once(':')?.1.parse().ok()
+    image.starts_with(BUILT_NODES)
+        || tagged_version(image).is_some_and(|version| catalog::coredns_serves(version, server))
 }
 
 #[cfg(test)]
@@ -175,9 +158,13 @@ mod tests {
 
     #[test]
     fn local_images_are_tried_from_the_pinned_version_outwards_if_their_dns_fits() {
-        let tags = ["kindest/node:v1.30.0", "app:1.21.0", "localhost/kubematrix/node:v1.34.3", "kindest/node:<none>"];
-        let tags = tags.into_iter().chain(["kindest/node:v1.22.17", "kindest/node:v1.14.10"]);
-        let images = node_images(tags.map(String::from).collect());
+        let tags = [
+            "kindest/node:v1.30.0",
+            "localhost/kubematrix/node:v1.34.3",
+            "kindest/node:v1.22.17",
+            "kindest/node:v1.14.10",
+        ];
+        let images = best_first(tags.map(|tag| (tagged_version(tag).unwrap(), tag.into())).into());
         let fitting = |minor| Vec::from_iter(images.iter().filter(|name| has_dns_for(name, Wanted::minor(minor))));
         assert_eq!(fitting(16), ["kindest/node:v1.22.17", "localhost/kubematrix/node:v1.34.3"]);
         assert_eq!(fitting(30), ["kindest/node:v1.22.17", "kindest/node:v1.30.0", "localhost/kubematrix/node:v1.34.3"]);

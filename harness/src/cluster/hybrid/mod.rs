@@ -10,22 +10,21 @@ mod no_docker;
 mod node;
 mod programs;
 mod relay;
-mod server;
 mod site;
-mod volumes;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use async_trait::async_trait;
 use kubematrix_core::catalog;
 use kubematrix_core::version::{OLDEST_MINOR, Version, Wanted};
 use parking_lot::Mutex;
 
 use self::image::{Image, Images};
-use super::engine::Engine;
+use super::engine::{self, Engine};
 use super::{Cluster, Context, Offer, Provider, Spec, testcontainers};
+use crate::store::{Download, Miss};
 
 /// From the oldest version to the first kubelet that runs under cgroup v2, and one more.
 const FARTHEST_KUBELET: u32 = 8;
@@ -36,13 +35,25 @@ pub struct Hybrid(Arc<Shared>);
 struct Shared {
     context: Arc<Context>,
     images: Images,
+    /// Whether a version is offered only if a node can be started too.
+    needs_node: bool,
     /// The kubelet that each version has been given.
     kubelets: Mutex<HashMap<Version, Version>>,
 }
 
 impl Hybrid {
     pub fn new(context: Arc<Context>) -> Self {
-        Self(Arc::new(Shared { context, images: Images::default(), kubelets: Mutex::default() }))
+        Self(Arc::new(Shared { context, images: Images::default(), needs_node: true, kubelets: Mutex::default() }))
+    }
+
+    /// One that offers every version whose programs can be had, since the engine and the image may come later.
+    pub fn for_fetching(context: Arc<Context>) -> Self {
+        Self(Arc::new(Shared { context, images: Images::default(), needs_node: false, kubelets: Mutex::default() }))
+    }
+
+    /// Why an offered version cannot boot yet, if it cannot.
+    pub async fn lack(&self, version: Version) -> Option<String> {
+        self.choice(version, None).await.err().map(|miss| miss.to_string())
     }
 
     fn context(&self) -> &Arc<Context> {
@@ -59,58 +70,70 @@ impl Hybrid {
         Ok(engine)
     }
 
-    /// The version's own kubelet if the engine can run it and a source has it, else the nearest such one.
-    async fn nearest_kubelet(&self, engine: &Engine, version: Version) -> Result<Result<Version, String>> {
-        if let Some(known) = self.0.kubelets.lock().get(&version) {
-            return Ok(Ok(*known));
+    /// The engine's cgroup version, or with no engine the one that it would have on this host.
+    async fn cgroups(&self) -> u8 {
+        if let Ok(engine) = self.context().engine().await {
+            return engine.facts.cgroups();
         }
+        let has_v1 = std::path::Path::new("/sys/fs/cgroup/memory").is_dir();
+        if has_v1 && engine::rehearses_cgroup_v2() != Ok(true) { 1 } else { 2 }
+    }
+
+    /// The version's own kubelet if the engine can run it and a source has it, else the nearest such one.
+    async fn kubelet(&self, version: Version) -> Result<Version, Miss> {
+        if let Some(known) = self.0.kubelets.lock().get(&version) {
+            return Ok(*known);
+        }
+        let cgroups = self.cgroups().await;
         let mut first_reason = None;
-        for wanted in kubelets_by_distance(version, engine.facts.cgroups()) {
-            match self.context().locate_kubelet(wanted).await? {
+        for wanted in kubelets_by_distance(version, cgroups) {
+            match self.context().locate_kubelet(wanted).await {
                 Ok(located) => {
+                    tracing::debug!("under cgroup v{cgroups}, hybrid gives {version} the kubelet {}", located.version);
                     self.0.kubelets.lock().insert(version, located.version);
-                    return Ok(Ok(located.version));
+                    return Ok(located.version);
                 }
-                Err(reason) => first_reason.get_or_insert(reason),
+                Err(Miss::Lacking(reason)) => first_reason.get_or_insert(reason),
+                Err(broken) => return Err(broken),
             };
         }
-        let cgroups = engine.facts.cgroups();
-        Ok(Err(first_reason.unwrap_or_else(|| format!("no kubelet near {version} runs under cgroup v{cgroups}"))))
+        let none_runs = || format!("no kubelet near {version} runs under cgroup v{cgroups}");
+        Err(Miss::Lacking(first_reason.unwrap_or_else(none_runs)))
     }
 
-    /// The kubelet of an offered version.
-    async fn kubelet(&self, engine: &Engine, version: Version) -> Result<Version> {
-        self.nearest_kubelet(engine, version).await?.map_err(|reason| anyhow!(reason))
+    /// The patch of which every program can be had.
+    async fn locate_programs(&self, wanted: Wanted) -> Result<Version, Miss> {
+        let version = self.context().locate(wanted).await?.version;
+        self.context().locate_kube_proxy(version).await?;
+        self.kubelet(version).await?;
+        Ok(version)
     }
 
-    /// What an offered version boots with.
-    async fn choice(&self, version: Version, kubelet: Option<Version>) -> Result<Choice> {
-        let engine = self.engine().await.map_err(|reason| anyhow!(reason))?;
+    /// What a version boots with.
+    async fn choice(&self, version: Version, kubelet: Option<Version>) -> Result<Choice, Miss> {
+        let engine = self.engine().await?;
         let kubelet = match kubelet {
             Some(kubelet) => kubelet,
-            None => self.kubelet(&engine, version).await?,
+            None => self.kubelet(version).await?,
         };
         let image = self.0.images.choose(self.context(), &engine, version.into(), kubelet.minor).await?;
-        Ok(Choice { engine, kubelet, image: image.map_err(|reason| anyhow!(reason))? })
+        Ok(Choice { engine, kubelet, image })
     }
 
-    /// As [`Self::choice`], with the image and every program at hand.
-    async fn obtain(&self, version: Version, kubelet: Option<Version>) -> Result<Choice> {
+    async fn fetch_programs(&self, version: Version, kubelet: Version) -> Result<()> {
         let context = self.context();
-        let choice = self.choice(version, kubelet).await?;
+        tokio::try_join!(context.binaries(version), context.kube_proxy(version), context.kubelet(kubelet)).map(drop)
+    }
+
+    /// Gets the image and every program of a choice.
+    async fn obtain(&self, version: Version, choice: &Choice) -> Result<()> {
         let image = async {
             match choice.image.is_local {
                 true => Ok(()),
-                false => choice.engine.obtain(&choice.image.name, &context.store).await,
+                false => choice.engine.obtain(&choice.image.name, &self.context().store).await,
             }
         };
-        tokio::try_join!(
-            image,
-            context.binaries(version),
-            context.kube_proxy(version),
-            context.kubelet(choice.kubelet)
-        )?;
-        Ok(choice)
+        tokio::try_join!(image, self.fetch_programs(version, choice.kubelet)).map(drop)
     }
 }
 
@@ -137,35 +160,27 @@ fn kubelets_by_distance(version: Version, cgroups: u8) -> Vec<Wanted> {
 #[async_trait]
 impl Provider for Hybrid {
     async fn offer(&self, wanted: Wanted) -> Result<Offer> {
-        let context = self.context();
-        let engine = match self.engine().await {
-            Ok(engine) => engine,
-            Err(reason) => return Ok(Offer::PassedOver(reason)),
-        };
-        let version = match context.locate(wanted).await? {
-            Ok(located) => located.version,
-            Err(reason) => return Ok(Offer::Unavailable(reason)),
-        };
-        if let Err(reason) = context.locate_kube_proxy(version).await? {
-            return Ok(Offer::Unavailable(reason));
+        if self.0.needs_node
+            && let Err(reason) = self.engine().await
+        {
+            return Ok(Offer::PassedOver(reason));
         }
-        let kubelet = match self.nearest_kubelet(&engine, version).await? {
-            Ok(kubelet) => kubelet,
-            Err(reason) => return Ok(Offer::Unavailable(reason)),
-        };
-        let image = self.0.images.choose(context, &engine, version.into(), kubelet.minor).await?;
-        Ok(image.map_or_else(Offer::PassedOver, |_| Offer::Ready(version)))
+        match Offer::of(self.locate_programs(wanted).await, Offer::Unavailable)? {
+            Offer::Ready(version) if self.0.needs_node => {
+                Offer::of(self.choice(version, None).await.map(|_| version), Offer::PassedOver)
+            }
+            offer => Ok(offer),
+        }
     }
 
     async fn offer_kubelet(&self, wanted: Wanted) -> Result<Offer> {
-        let cgroups = self.engine().await.map_err(|reason| anyhow!(reason))?.facts.cgroups();
+        let cgroups = self.cgroups().await;
         if !runs_under(wanted.minor, cgroups) {
             return Ok(Offer::PassedOver(format!(
                 "the engine uses cgroup v{cgroups}, which {wanted} does not support"
             )));
         }
-        let located = self.context().locate_kubelet(wanted).await?;
-        Ok(located.map_or_else(Offer::Unavailable, |located| Offer::Ready(located.version)))
+        Offer::of(self.context().locate_kubelet(wanted).await.map(|located| located.version), Offer::Unavailable)
     }
 
     async fn describe(&self, version: Version) -> Result<String> {
@@ -175,8 +190,28 @@ impl Provider for Hybrid {
         Ok(format!("{programs} and kubelet {kubelet} in {}{state}", image.name))
     }
 
+    async fn downloads(&self, version: Version) -> Result<Vec<Download>> {
+        let context = self.context();
+        let kubelet = self.kubelet(version).await?;
+        let mut downloads = context.downloads_of_binaries(version).await?;
+        downloads.extend(context.store.downloads(&context.locate_kube_proxy(version).await?));
+        downloads.extend(context.store.downloads(&context.locate_kubelet(kubelet.into()).await?));
+        if let Ok(Choice { engine, image, .. }) = self.choice(version, None).await
+            && !image.is_local
+            && !engine.has(&image.name).await
+        {
+            downloads.push(Download::of_node_image(&image.name, engine.facts.data_folder()));
+        }
+        Ok(downloads)
+    }
+
     async fn fetch(&self, version: Version) -> Result<()> {
-        self.obtain(version, None).await.map(drop)
+        match self.choice(version, None).await {
+            Err(Miss::Lacking(_)) if !self.0.needs_node => {
+                self.fetch_programs(version, self.kubelet(version).await?).await
+            }
+            choice => self.obtain(version, &choice?).await,
+        }
     }
 
     async fn boot(&self, spec: &Spec) -> Result<Box<dyn Cluster>> {

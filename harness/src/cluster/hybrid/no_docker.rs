@@ -8,8 +8,8 @@ use bytes::Bytes;
 use http::Response;
 use http_body_util::Full;
 
-use super::server::Server;
 use crate::cluster::engine::HostAddress;
+use crate::cluster::server::Server;
 
 pub async fn start(host: HostAddress) -> Result<Server> {
     let answer = Bytes::from_static(br#"{"DockerRootDir": "/var/lib/docker"}"#);

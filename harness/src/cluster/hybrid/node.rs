@@ -5,44 +5,40 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use kubematrix_core::object::{self, list, text};
+use async_trait::async_trait;
 use kubematrix_core::version::Version;
-use serde_json::{Value, json};
+use parking_lot::Mutex;
+use serde_json::json;
 
-use super::container::{NodeContainer, Shell};
+use super::container::NodeContainer;
 use super::programs::{self, Gates, Kubelet};
 use super::{addresses, credentials};
 use crate::api::Api;
-use crate::cluster::Context;
-use crate::cluster::plane::Components;
 use crate::cluster::plane::certificates::Authority;
+use crate::cluster::plane::{Component, Components};
+use crate::cluster::{Context, Node, NodeShell, node};
 
-const NODES: &str = "/api/v1/nodes";
-const NOT_READY: &str = "node.kubernetes.io/not-ready";
-const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 
-pub struct Node {
+pub struct HybridNode {
     pub container: Arc<NodeContainer>,
     pub programs: Components,
     /// The control plane's node is 0.
     number: u32,
+    role: String,
+    kubelet: Mutex<Version>,
+    /// What [`Node::stop`] has ended.
+    stopped: Mutex<Vec<Component>>,
 }
 
-pub fn role(number: u32) -> String {
-    match number {
-        0 => "control-plane".into(),
-        1 => "worker".into(),
-        _ => format!("worker{number}"),
-    }
-}
-
-impl Node {
+impl HybridNode {
     /// Sets a new container up and starts its runtime. `network` holds the arguments of `setup.sh`.
-    pub async fn start(
+    pub async fn set_up(
         context: &Context,
         container: Arc<NodeContainer>,
         number: u32,
         network: &[String],
+        kubelet: Version,
     ) -> Result<Self> {
         let facts = container.set_up(network).await?;
         let dir = context.workdir.folder("node")?;
@@ -53,21 +49,16 @@ impl Node {
         fs::write(networks.join("10-pods.conflist"), network.to_string())?;
         let config = programs::containerd_config(&facts, &container.inside(dir.path())?);
         fs::write(dir.path().join(programs::CONTAINERD_CONFIG), config)?;
-        let node = Self { programs: Components::new(container.clone(), dir), container, number };
+        let node = Self {
+            programs: Components::new(container.clone(), dir),
+            container,
+            number,
+            role: node::role(number),
+            kubelet: kubelet.into(),
+            stopped: Mutex::default(),
+        };
         node.programs.start(programs::containerd()).await?;
         Ok(node)
-    }
-
-    pub fn shell(&self) -> &Shell {
-        &self.container.shell
-    }
-
-    pub fn name(&self) -> &str {
-        &self.shell().name
-    }
-
-    pub fn role(&self) -> String {
-        role(self.number)
     }
 
     /// Writes what its programs need to reach the API server at a URL, and to be reached by it.
@@ -89,19 +80,10 @@ impl Node {
 
     /// The images that its runtime holds, once that answers.
     pub async fn images(&self) -> Result<Vec<String>> {
-        let list = "until ctr --namespace=k8s.io --connect-timeout=200ms images list --quiet 2>/dev/null; do :; done";
-        let listed = tokio::select! {
-            listed = self.shell().run(list, &[]) => listed.context("containerd does not answer")?,
+        tokio::select! {
+            listed = self.container.shell.images() => listed,
             fault = self.programs.death() => bail!(fault),
-        };
-        Ok(listed.lines().map(String::from).collect())
-    }
-
-    /// Left packed, layers suit whichever snapshotter the node uses.
-    pub async fn load_image(&self, image: &str) -> Result<()> {
-        let import =
-            ["exec", "--interactive", self.name(), "ctr", "--namespace=k8s.io", "images", "import", "--no-unpack", "-"];
-        self.shell().engine.pipe(&["save", "--", image], &import).await.with_context(|| format!("cannot load {image}"))
+        }
     }
 
     /// Makes the Node object. A kubelet that finds a range for its Pods there reports itself ready at once.
@@ -109,11 +91,11 @@ impl Node {
     pub async fn register(&self, api: &Api, has_workers: bool) -> Result<()> {
         let mut node = json!({"metadata": {"name": self.name()}, "spec": {"podCIDR": addresses::pods_of(self.number)}});
         if self.number == 0 {
-            node["metadata"]["labels"] = json!({CONTROL_PLANE: ""});
+            node["metadata"]["labels"] = json!({CONTROL_PLANE_LABEL: ""});
             node["spec"]["taints"] =
-                json!(has_workers.then(|| [json!({"key": CONTROL_PLANE, "effect": "NoSchedule"})]));
+                json!(has_workers.then(|| [json!({"key": CONTROL_PLANE_LABEL, "effect": "NoSchedule"})]));
         }
-        api.create(NODES, &node).await.map(drop).context("cannot create a Node")
+        api.create("/api/v1/nodes", &node).await.map(drop).context("cannot create a Node")
     }
 
     /// Starts a kubelet, in place of the running one. Containers outlive that.
@@ -121,6 +103,7 @@ impl Node {
         let gates = self.known_gates("kubelet", kubelet.program, kubelet.gates).await?;
         let config = programs::kubelet_config(kubelet, &gates);
         fs::write(self.programs.dir().join(programs::KUBELET_CONFIG), config.to_string())?;
+        *self.kubelet.lock() = kubelet.version;
         self.programs.start(programs::kubelet(kubelet, self.container.address)).await
     }
 
@@ -134,22 +117,13 @@ impl Node {
             return Ok(Gates::new());
         }
         let ask = r#"(AWS_EC2_METADATA_DISABLED=true exec -a "$1" "$2" --help) 2>&1 || true"#;
-        let help = self.shell().run(ask, &[name, &self.container.program(program).await?]).await?;
+        let help = self.container.shell.run(ask, &[name, &self.container.program(program).await?]).await?;
         ensure!(help.contains("=true|false"), "`{name} --help` lists no feature gates:\n{help}");
         Ok(programs::known_gates(gates, &help))
     }
 
-    /// Waits until a kubelet of this version has reported the node ready.
-    pub async fn until_ready(&self, api: &Api, kubelet: Version) -> Result<()> {
-        let is_ready = || async {
-            let node = api.get(&format!("{NODES}/{}", self.name())).await?;
-            let reported = text(&node["status"]["nodeInfo"]["kubeletVersion"]);
-            ensure!(reported.parse() == Ok(kubelet), "its kubelet is `{reported}`, not {kubelet}");
-            let ready = object::condition(&node, "Ready").unwrap_or(&Value::Null);
-            ensure!(ready["status"] == "True", "{}", object::describe_condition(ready));
-            Ok(())
-        };
-        self.until(&format!("the node {} was not ready", self.name()), is_ready).await
+    pub async fn until_open(&self, api: &Api) -> Result<()> {
+        self.until(&format!("the node {} to be ready", self.name()), || node::open(api, self)).await
     }
 
     /// Waits for something that its kubelet should bring about. A boot that fails has no artifacts, so the error has to
@@ -163,20 +137,40 @@ impl Node {
             _ => Err(error),
         }
     }
+}
 
-    /// Takes off the taints of a node that was not ready, which the controller manager would take seconds to do.
-    pub async fn open(&self, api: &Api) -> Result<()> {
-        let path = format!("{NODES}/{}", self.name());
-        let untaint = || async {
-            let node = api.get(&path).await?;
-            let taints = list(&node["spec"]["taints"]);
-            let kept: Vec<&Value> = taints.iter().filter(|taint| taint["key"] != NOT_READY).collect();
-            if kept.len() < taints.len() {
-                let metadata = json!({"resourceVersion": node["metadata"]["resourceVersion"]});
-                api.merge(&path, &json!({"metadata": metadata, "spec": {"taints": kept}})).await?;
-            }
-            Ok(())
-        };
-        self.programs.until(&format!("the node {} kept its taint", self.name()), untaint).await
+#[async_trait]
+impl Node for HybridNode {
+    fn name(&self) -> &str {
+        &self.container.shell.name
+    }
+
+    fn role(&self) -> &str {
+        &self.role
+    }
+
+    fn kubelet(&self) -> Version {
+        *self.kubelet.lock()
+    }
+
+    fn shell(&self) -> Option<&NodeShell> {
+        Some(&self.container.shell)
+    }
+
+    async fn stop(&self) -> Result<()> {
+        let names: &[&str] = if self.is_control_plane() { &["kubelet"] } else { &["kubelet", "kube-proxy"] };
+        for name in names {
+            let stopped = self.programs.stop(name).await;
+            self.stopped.lock().extend(stopped);
+        }
+        Ok(())
+    }
+
+    async fn start(&self) -> Result<()> {
+        let stopped = std::mem::take(&mut *self.stopped.lock());
+        for component in stopped {
+            self.programs.start(component).await?;
+        }
+        Ok(())
     }
 }

@@ -108,7 +108,9 @@ pub fn kubelet_config(recipe: &Kubelet<'_>, gates: &Gates) -> Value {
         "clusterDNS": [recipe.dns], "clusterDomain": "cluster.local",
         "featureGates": gates,
         "cgroupDriver": "cgroupfs",
-        "nodeStatusUpdateFrequency": status_period(recipe.boot_time), "nodeStatusReportFrequency": "1m",
+        "nodeStatusUpdateFrequency": status_period(recipe.boot_time),
+        // Under a server that has no leases, these reports are the only heartbeat.
+        "nodeStatusReportFrequency": "10s",
         "contentType": format, "kubeAPIQPS": 100, "kubeAPIBurst": 200,
         // The swap and the disk are the host's. An image that was removed could not be pulled again.
         "failSwapOn": false, "imageGCHighThresholdPercent": 100,

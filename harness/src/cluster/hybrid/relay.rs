@@ -16,9 +16,9 @@ use serde_json::Value;
 use tokio::io::AsyncBufReadExt;
 use tokio_util::io::StreamReader;
 
-use super::server::Server;
 use crate::api::Api;
 use crate::cluster::engine::HostAddress;
+use crate::cluster::server::Server;
 use crate::host;
 
 type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;

@@ -3,7 +3,7 @@
 use kubematrix_core::catalog;
 use kubematrix_core::version::Wanted;
 
-use crate::cluster::engine::{Engine, Facts, Family};
+use crate::cluster::engine::{Engine, Facts};
 
 /// Each setting, the least with which one node is tried (Linux's old defaults), and what kind advises.
 const INOTIFY: [(&str, u64, u64); 2] = [("max_user_instances", 128, 512), ("max_user_watches", 8192, 524_288)];
@@ -47,14 +47,7 @@ pub fn rootless(minor: u32, engine: &Facts) -> Result<(), String> {
 
 /// Starts a container of a local node image as kind would, but with nothing to do.
 pub async fn privileges(engine: &Engine, image: &str) -> Result<(), String> {
-    let family = Family::create();
-    let name = family.member("probe");
-    // The tmpfs keeps the engine from copying the image's /var into a volume.
-    let options = ["--privileged", "--network=none", "--tmpfs=/var", "--entrypoint=true"];
-    let ran = engine.ask(&[&["run", "--rm", "--name", &name], &options[..], &[image]].concat()).await;
-    ran.map(drop).map_err(|error| {
-        let said = error.to_string();
-        let said = said.lines().skip(1).find(|line| !line.trim().is_empty()).unwrap_or(&said);
+    engine.try_privileged(image, "true", &[]).await.map(drop).map_err(|said| {
         format!("the engine cannot start a privileged container ({said}); use one that can, such as a newer Docker")
     })
 }

@@ -8,12 +8,9 @@ use kubematrix_core::version::{Version, Wanted};
 use tokio::process::Command;
 
 use crate::cluster::Context;
-use crate::cluster::engine::Engine;
-use crate::store::Tool;
+use crate::cluster::engine::{BUILT_NODES, Engine, OFFICIAL_NODES, tagged_version};
+use crate::store::{Miss, Tool};
 
-const OFFICIAL: &str = "kindest/node";
-/// Where `ci/node-image` puts its images.
-const BUILT: &str = "localhost/kubematrix/node";
 /// The first kind, as the N of v0.N, that gives a node its own cgroup namespace. Images are made for one way or the other.
 const PRIVATE_CGROUPS: u32 = 20;
 
@@ -33,32 +30,31 @@ enum Origin {
     Other,
 }
 
-/// The image for a version, or why there is none.
-pub async fn image(context: &Context, engine: &Engine, wanted: Wanted) -> Result<Result<Image, String>> {
+pub async fn image(context: &Context, engine: &Engine, wanted: Wanted) -> Result<Image, Miss> {
     let mut image = match context.config.kind_image(wanted) {
         Some(name) => configured(context, engine, name).await?,
         None => {
             let published = published(wanted);
             let is_local = engine.has(&published.name).await;
-            match newest_local(&engine.tags().await?, wanted) {
+            match newest_local(engine.node_images().await?, wanted) {
                 Some(local) if !is_local => local,
                 _ => Image { is_local, ..published },
             }
         }
     };
     if !wanted.accepts(image.version) {
-        return Ok(Err(format!("its kind_image {} is version {}", image.name, image.version)));
+        return Err(Miss::Lacking(format!("its kind_image {} is version {}", image.name, image.version)));
     }
-    if image.name.starts_with(BUILT) {
+    if image.name.starts_with(BUILT_NODES) {
         image.origin = Origin::Built;
     }
     if !image.is_local
         && let Some(obstacle) = engine.obstacle_to_pulling(&image.name, &context.store).await
     {
         let remedy = "pull one, build one with ci/node-image, or set `kind_image`";
-        return Ok(Err(format!("the engine has no node image for it, and {obstacle}; {remedy}")));
+        return Err(Miss::Lacking(format!("the engine has no node image for it, and {obstacle}; {remedy}")));
     }
-    Ok(Ok(image))
+    Ok(image)
 }
 
 async fn configured(context: &Context, engine: &Engine, name: &str) -> Result<Image> {
@@ -80,43 +76,37 @@ fn published(wanted: Wanted) -> Image {
         Some(version) => Image { name: pinned.clone(), version, is_local: false, origin: Origin::Pinned },
         None => {
             let version = Version { minor: wanted.minor, patch: wanted.patch.unwrap_or(0) };
-            Image { name: format!("{OFFICIAL}:v{version}"), version, is_local: false, origin: Origin::Other }
+            Image { name: format!("{OFFICIAL_NODES}:v{version}"), version, is_local: false, origin: Origin::Other }
         }
     }
 }
 
-fn newest_local(tags: &[String], wanted: Wanted) -> Option<Image> {
-    let nodes =
-        tags.iter().filter(|tag| tag.split_once(':').is_some_and(|(name, _)| [OFFICIAL, BUILT].contains(&name)));
-    let versions =
-        nodes.filter_map(|name| Some((tagged_version(name).filter(|version| wanted.accepts(*version))?, name)));
-    versions.max().map(|(version, name)| Image { name: name.clone(), version, is_local: true, origin: Origin::Other })
+fn newest_local(images: Vec<(Version, String)>, wanted: Wanted) -> Option<Image> {
+    let (version, name) = images.into_iter().filter(|(version, _)| wanted.accepts(*version)).max()?;
+    Some(Image { name, version, is_local: true, origin: Origin::Other })
 }
 
-fn tagged_version(image: &str) -> Option<Version> {
-    image.split('@').next()?.rsplit_once(':')?.1.parse().ok()
-}
-
-/// The kind program for an image, or why there is none.
-pub async fn program(context: &Context, engine: &Engine, image: &Image) -> Result<Result<PathBuf, String>> {
-    let mut on_path = None;
-    if let Ok(path) = which::which("kind") {
-        let said = engine.run(Command::new(&path).arg("version"), std::time::Duration::from_secs(20)).await;
-        let fits = said
-            .ok()
-            .and_then(|said| release_number(&said))
-            .is_some_and(|n| can_boot(n, image, engine.facts.cgroups()));
-        on_path = fits.then_some(path);
-    }
+/// The kind program for an image.
+pub async fn program(context: &Context, engine: &Engine, image: &Image) -> Result<PathBuf, Miss> {
+    let on_path = fitting_kind_on_path(engine, image).await;
     if image.origin != Origin::Pinned
         && let Some(path) = on_path
     {
-        return Ok(Ok(path));
+        return Ok(path);
     }
     let release = release_for(image);
-    Ok(context.store.tool(Tool::Kind(release.into())).await?.or_else(|reason| {
-        on_path.ok_or_else(|| format!("no `kind` on PATH can boot it, and {reason}; install kind {release}"))
-    }))
+    match context.store.tool(Tool::Kind(release.into())).await {
+        Err(Miss::Lacking(reason)) => on_path.ok_or_else(|| {
+            Miss::Lacking(format!("no `kind` on PATH can boot it, and {reason}; install kind {release}"))
+        }),
+        found => found,
+    }
+}
+
+async fn fitting_kind_on_path(engine: &Engine, image: &Image) -> Option<PathBuf> {
+    let path = which::which("kind").ok()?;
+    let said = engine.run(Command::new(&path).arg("version"), std::time::Duration::from_secs(20)).await.ok()?;
+    can_boot(release_number(&said)?, image, engine.facts.cgroups()).then_some(path)
 }
 
 fn release_for(image: &Image) -> &'static str {
@@ -168,8 +158,9 @@ mod tests {
 
     #[test]
     fn the_newest_local_patch_is_found_and_an_exact_one_is_not_replaced() {
-        let tags = ["kindest/node:v1.21.1", "localhost/kubematrix/node:v1.21.10", "app:1.21.30", "kindest/node:<none>"];
-        let found = |text| newest_local(&tags.map(String::from), wanted(text)).map(|image| image.name);
+        let tags = ["kindest/node:v1.21.1", "localhost/kubematrix/node:v1.21.10"];
+        let images = tags.map(|tag| (tagged_version(tag).unwrap(), tag.to_owned()));
+        let found = |text| newest_local(images.to_vec(), wanted(text)).map(|image| image.name);
         assert_eq!(found("1.21").as_deref(), Some(tags[1]));
         assert_eq!(found("1.21.1").as_deref(), Some(tags[0]));
         assert_eq!((found("1.21.2"), found("1.2")), (None, None));

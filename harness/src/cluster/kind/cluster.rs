@@ -14,13 +14,13 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 
 use super::config::{self, AUDIT_LOG, AUDIT_POLICY};
-use super::nodes::Nodes;
-use super::{Kind, network, readiness, upgrade};
+use super::nodes::{KindNode, Nodes};
+use super::{Kind, add_ons, network, upgrade};
 use crate::api::Api;
-use crate::cluster::engine::{Family, SLOW, docker};
+use crate::cluster::engine::{Engine, Family, SLOW, docker};
 use crate::cluster::routing::Routing;
 use crate::cluster::webhooks::Service;
-use crate::cluster::{Access, Cluster, Spec, audit};
+use crate::cluster::{Access, Cluster, Node, Spec, audit, node, wait};
 use crate::host::Child;
 
 pub struct KindCluster {
@@ -39,6 +39,7 @@ struct Site {
     kind: Kind,
     program: PathBuf,
     nodes: Nodes,
+    /// False for a cluster that is to get its network from a scenario, and cannot be ready before.
     networked: bool,
 }
 
@@ -58,26 +59,36 @@ impl Site {
             created = self.nodes.engine.run(&mut create, SLOW) => created?,
             log = self.nodes.crash_loop() => return Err(anyhow!(log)),
         };
+        self.nodes.mend_dns_rules().await;
         let kubeconfig: Value = serde_yaml::from_slice(&std::fs::read(self.dir.path().join("kubeconfig"))?)?;
         let api = Api::connect(&kubeconfig).await?;
-        let (kubectl, ..) = tokio::try_join!(self.kubectl(version), self.load_images(), self.ready(&api, version))?;
+        let shells: Vec<_> = self.nodes.all.iter().map(|node| &node.shell).collect();
+        let images = node::load_configured_images(&self.kind.0.context, &shells);
+        let (kubectl, ..) = tokio::try_join!(self.kubectl(version), images, self.ready(&api, version))?;
         Ok(Access { api, kubeconfig: kubeconfig.into(), kubectl, version })
     }
 
     async fn ready(&self, api: &Api, version: Version) -> Result<()> {
-        readiness::until(|| async { Ok(api.get_text("/healthz").await.map(drop)?) }).await?;
+        until_healthy(api).await?;
         let reported = api.version().await?;
         ensure!(reported == version, "the API server reports version {reported}, not {version}");
-        readiness::until(|| readiness::check(api, version, self.nodes.all().count(), self.networked)).await
-    }
-
-    async fn load_images(&self) -> Result<()> {
-        let context = &self.kind.0.context;
-        for image in &context.config.file.images {
-            self.nodes.engine.obtain(image, &context.store).await?;
-            self.nodes.import_images(&["save", "--", image]).await.with_context(|| format!("cannot load {image}"))?;
+        for node in &self.nodes.all {
+            self.until_open(api, node).await?;
+        }
+        if self.networked {
+            wait::until("the cluster's add-ons", || add_ons::check(api)).await?;
         }
         Ok(())
+    }
+
+    async fn until_open(&self, api: &Api, node: &KindNode) -> Result<()> {
+        let check = || async {
+            match self.networked {
+                true => node::open(api, node).await,
+                false => node::check_joined(api, node).await.map(drop),
+            }
+        };
+        wait::until(&format!("the node {} to be ready", node.name()), check).await
     }
 
     /// The node's own, where this host can run it.
@@ -85,14 +96,26 @@ impl Site {
         if !cfg!(target_os = "linux") {
             let store = &self.kind.0.context.store;
             let located = store.locate_kubectl(Wanted::minor(version.minor), None).await?;
-            return store.kubectl(&located.map_err(|reason| anyhow!(reason))?).await;
+            return store.kubectl(&located).await;
         }
         let folder = self.dir.path().join(version.to_string());
         std::fs::create_dir(&folder)?;
-        let (source, copy) = (format!("{}:/usr/bin/kubectl", self.nodes.first()), folder.join("kubectl"));
+        let (source, copy) = (format!("{}:/usr/bin/kubectl", self.nodes.first().name), folder.join("kubectl"));
         self.nodes.engine.run(docker(["cp", "--follow-link", &source]).arg(&copy), SLOW).await?;
         Ok(copy)
     }
+}
+
+async fn until_healthy(api: &Api) -> Result<()> {
+    wait::until("a healthy API server", || async { Ok(api.get_text("/healthz").await.map(drop)?) }).await
+}
+
+/// Makes the volume that all nodes share, and returns its folder. kind mounts only folders, and one of this host would
+/// be left with files that are not the user's to remove.
+async fn make_claims_folder(engine: &Engine, family: &Family) -> Result<String> {
+    let name = family.member("claims");
+    engine.ask(&["volume", "create", &name]).await?;
+    engine.ask(&["volume", "inspect", "--format", "{{.Mountpoint}}", &name]).await
 }
 
 impl KindCluster {
@@ -101,7 +124,9 @@ impl KindCluster {
         kind.0.network.get_or_init(|| network::prepare(&choice.engine)).await;
         let dir = kind.0.context.workdir.folder("kind")?;
         let shared = dir.path().join("shared");
-        let config = config::generate(spec.version, &spec.settings, &shared)?;
+        let family = Family::create();
+        let claims = make_claims_folder(&choice.engine, &family).await?;
+        let config = config::generate(spec.version, &spec.settings, &shared, &claims)?;
         std::fs::write(dir.path().join("kind.yaml"), serde_yaml::to_string(&config)?)?;
         std::fs::create_dir(&shared)?;
         std::fs::write(shared.join(AUDIT_POLICY), audit::policy().to_string())?;
@@ -109,8 +134,7 @@ impl KindCluster {
         let audit_log = shared.join(AUDIT_LOG);
         std::fs::write(&audit_log, "")?;
 
-        let family = Family::create();
-        let nodes = Nodes::of(choice.engine, &family, &config, shared);
+        let nodes = Nodes::of(choice.engine, &family, &config, spec.version, shared)?;
         let networked = config["networking"]["disableDefaultCNI"] != true;
         let site = Site { family, dir, kind, program: choice.program, nodes, networked };
         let access = match site.create(&choice.image.name, spec.version).await {
@@ -121,11 +145,12 @@ impl KindCluster {
                 return Err(anyhow!("{error:#}\n{last_words}"));
             }
         };
-        let waiter = |node: &String| {
-            let mut wait = docker(["wait", node]);
-            Ok((node.clone(), Child::spawn(wait.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()))?))
-        };
-        let waiters = site.nodes.all().map(waiter).collect::<Result<Vec<_>>>()?;
+        let mut waiters = Vec::new();
+        for node in &site.nodes.all {
+            let mut wait = docker(["wait", node.name()]);
+            wait.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+            waiters.push((node.name().to_owned(), Child::spawn(&mut wait)?));
+        }
         let audited = !config::overrides_audit(&spec.settings) && audit_log.metadata()?.len() > 0;
         let audit_log = audited.then_some(audit_log);
         Ok(Self { site, access: access.into(), audit_log, routing: OnceCell::new(), waiters: waiters.into() })
@@ -134,11 +159,11 @@ impl KindCluster {
     async fn start_routing(&self) -> Result<Routing> {
         let api = self.access().api;
         let nodes = &self.site.nodes;
-        let balancer = nodes.first().replace("control-plane", "external-load-balancer");
-        let machines: Vec<String> = nodes.all().cloned().chain([balancer]).collect();
-        let routing = Routing::start(&nodes.engine, nodes.first(), &machines, api.clone()).await?;
+        let mut machines: Vec<String> = nodes.all.iter().map(|node| node.name().into()).collect();
+        machines.push(self.site.family.member("external-load-balancer"));
+        let routing = Routing::start(nodes.first(), &machines, api.clone()).await?;
         nodes.restart("kube-apiserver", &routing.variables).await?;
-        readiness::until(|| async { Ok(api.get_text("/healthz").await.map(drop)?) }).await?;
+        until_healthy(&api).await?;
         // It would otherwise wait out the delay of its failed watches.
         self.restart_controllers().await?;
         Ok(routing)
@@ -156,14 +181,24 @@ impl Cluster for KindCluster {
         waiters.iter_mut().find_map(|(node, wait)| wait.exited().map(|_| format!("the node {node} has stopped")))
     }
 
+    fn nodes(&self) -> Vec<&dyn Node> {
+        self.site.nodes.all.iter().map(|node| node as &dyn Node).collect()
+    }
+
     async fn upgrade(&self, to: Version) -> Result<()> {
         let (site, api) = (&self.site, self.access().api);
         let variables = self.routing.get().map_or(&[][..], |routing| &routing.variables);
-        upgrade::run(&site.nodes, &site.family, &site.kind.obtain(to).await?.image, variables).await?;
+        upgrade::control_plane(&site.nodes, &site.family, &site.kind.obtain(to).await?.image, variables).await?;
         let (kubectl, ()) = tokio::try_join!(site.kubectl(to), site.ready(&api, to))?;
         let mut access = self.access.write();
         (access.version, access.kubectl) = (to, kubectl);
         Ok(())
+    }
+
+    async fn replace_kubelet(&self, name: &str, kubelet: Version) -> Result<()> {
+        let node = self.site.nodes.all.iter().find(|node| node.name() == name).context("it is not of this cluster")?;
+        upgrade::kubelet(node, kubelet).await?;
+        self.site.until_open(&self.access().api, node).await
     }
 
     async fn restart_controllers(&self) -> Result<()> {

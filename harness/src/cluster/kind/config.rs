@@ -10,12 +10,15 @@ use kubematrix_core::settings::Settings;
 use kubematrix_core::version::Version;
 use serde_json::{Value, json};
 
+use crate::cluster::volumes;
+
 /// Where control-plane nodes, and their API servers, see the cluster's folder on this host.
 pub const SHARED: &str = "/kubematrix";
 pub const AUDIT_POLICY: &str = "audit-policy.json";
 pub const AUDIT_LOG: &str = "audit.log";
 
-pub fn generate(version: Version, settings: &Settings, shared: &Path) -> Result<Value> {
+/// `claims` is the engine's folder for the volumes of claims.
+pub fn generate(version: Version, settings: &Settings, shared: &Path, claims: &str) -> Result<Value> {
     let workers = (0..settings.workers).map(|_| json!({"role": "worker"}));
     let nodes: Value = [json!({"role": "control-plane"})].into_iter().chain(workers).collect();
     let mut config = json!({
@@ -31,9 +34,13 @@ pub fn generate(version: Version, settings: &Settings, shared: &Path) -> Result<
     }
     let nodes = config["nodes"].as_array_mut().filter(|nodes| nodes.iter().all(Value::is_object));
     let nodes = nodes.context("`kindConfig.nodes` must be a list of maps")?;
+    for node in nodes.iter_mut() {
+        append(node, "extraMounts", [json!({"hostPath": claims, "containerPath": volumes::FOLDER})]);
+    }
     let planes: Vec<_> = nodes.iter_mut().filter(|node| node["role"] != "worker").collect();
     let mut ours = gate_patches(version, &gates);
     ours.extend(patches(version, api_server_args(version, settings, &gates), planes.len() == 1));
+    ours.extend(patience_patches(version));
     for node in planes {
         append(node, "extraMounts", [json!({"hostPath": shared, "containerPath": SHARED})]);
         // These come after every merge patch, so the user's own volumes do not displace this one.
@@ -111,6 +118,28 @@ fn patches(version: Version, api_server: BTreeMap<String, String>, one_control_p
     ]
 }
 
+/// kubeadm gives a control plane four minutes, which is too little on a slow host. One that keeps crashing is noticed
+/// without this limit.
+fn patience_patches(version: Version) -> Vec<Value> {
+    const PATIENCE: &str = "15m";
+    let mut patches = Vec::new();
+    for api in &catalog::kubeadm(version).apis {
+        let mut patch = match api.as_str() {
+            "v1alpha3" => continue,
+            "v1beta1" | "v1beta2" | "v1beta3" => {
+                json!({"kind": "ClusterConfiguration", "apiServer": {"timeoutForControlPlane": PATIENCE}})
+            }
+            _ => json!({
+                "kind": "InitConfiguration",
+                "timeouts": {"controlPlaneComponentHealthCheck": PATIENCE, "kubeletHealthCheck": PATIENCE},
+            }),
+        };
+        patch["apiVersion"] = format!("kubeadm.k8s.io/{api}").into();
+        patches.push(patch);
+    }
+    patches
+}
+
 fn volume_patches(version: Version) -> Vec<Value> {
     let mut volume = json!({"name": "kubematrix", "hostPath": SHARED, "mountPath": SHARED});
     let kubeadm = catalog::kubeadm(version);
@@ -148,7 +177,7 @@ mod tests {
     use super::*;
 
     fn generated(minor: u32, settings: &Settings) -> (Value, Value) {
-        let config = generate(Version { minor, patch: 0 }, settings, Path::new("/run/x")).unwrap();
+        let config = generate(Version { minor, patch: 0 }, settings, Path::new("/run/x"), "/claims").unwrap();
         let cluster = patched(&config, "ClusterConfiguration");
         (config, cluster)
     }
@@ -189,6 +218,13 @@ mod tests {
     }
 
     #[test]
+    fn kubeadm_is_patient_under_each_api() {
+        let (config, cluster) = generated(21, &Settings::default());
+        assert_eq!(cluster["apiServer"]["timeoutForControlPlane"], "15m");
+        assert_eq!(patched(&config, "InitConfiguration")["apiVersion"], "kubeadm.k8s.io/v1beta4");
+    }
+
+    #[test]
     fn settings_reach_the_keys_of_each_kubeadm_api() {
         let settings = Settings {
             feature_gates: [("A".into(), true)].into(),
@@ -218,9 +254,13 @@ mod tests {
             Settings { feature_gates: [("A".into(), true)].into(), kind_config: Some(theirs), ..Settings::default() };
         let (config, cluster) = generated(21, &settings);
         assert_eq!(config["featureGates"], json!({"A": true, "B": false}));
-        assert_eq!(config["kubeadmConfigPatches"][3], "kind: InitConfiguration");
-        assert_eq!(config["nodes"][0]["extraMounts"], json!([mount, {"hostPath": "/run/x", "containerPath": SHARED}]));
-        assert_eq!(config["nodes"][2], json!({"role": "worker"}));
+        assert_eq!(list(&config["kubeadmConfigPatches"]).last().unwrap(), "kind: InitConfiguration");
+        let claims = json!({"hostPath": "/claims", "containerPath": volumes::FOLDER});
+        assert_eq!(
+            config["nodes"][0]["extraMounts"],
+            json!([mount, claims, {"hostPath": "/run/x", "containerPath": SHARED}])
+        );
+        assert_eq!(config["nodes"][2], json!({"role": "worker", "extraMounts": [claims]}));
         assert_eq!(cluster["controllerManager"]["extraArgs"]["leader-elect"], "true");
     }
 
@@ -228,7 +268,7 @@ mod tests {
     fn a_config_of_the_wrong_shape_is_refused() {
         for theirs in [json!("text"), json!({"nodes": 3}), json!({"nodes": ["worker"]})] {
             let settings = Settings { kind_config: Some(theirs), ..Settings::default() };
-            let error = generate(Version { minor: 21, patch: 0 }, &settings, Path::new("/x")).unwrap_err();
+            let error = generate(Version { minor: 21, patch: 0 }, &settings, Path::new("/x"), "/claims").unwrap_err();
             assert!(error.to_string().contains("kindConfig"));
         }
     }

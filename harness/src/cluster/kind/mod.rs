@@ -1,19 +1,19 @@
 //! The `kind` backend: real nodes, as containers.
 
+mod add_ons;
 mod checks;
 mod choice;
 mod cluster;
 mod config;
 mod network;
 mod nodes;
-mod readiness;
 mod upgrade;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use async_trait::async_trait;
 use kubematrix_core::version::{Version, Wanted};
 use tokio::sync::{Mutex, OnceCell};
@@ -21,6 +21,7 @@ use tokio::sync::{Mutex, OnceCell};
 use self::choice::Image;
 use super::engine::Engine;
 use super::{Cluster, Context, Offer, Provider, Spec};
+use crate::store::{Download, Miss};
 
 #[derive(Clone)]
 pub struct Kind(Arc<Shared>);
@@ -50,54 +51,46 @@ impl Kind {
         }))
     }
 
-    /// The choice for a version, or why kind is passed over. The answer holds for the whole run.
-    async fn choice(&self, wanted: Wanted) -> Result<Result<Choice, String>> {
+    /// The answer holds for the whole run.
+    async fn choice(&self, wanted: Wanted) -> Result<Choice, Miss> {
         let mut choices = self.0.choices.lock().await;
         if let Some(known) = choices.get(&wanted) {
-            return Ok(known.clone());
+            return Ok(known.clone()?);
         }
-        let choice = self.choose(wanted).await?;
+        let choice = match self.choose(wanted).await {
+            Ok(choice) => Ok(choice),
+            Err(Miss::Lacking(reason)) => Err(reason),
+            Err(broken) => return Err(broken),
+        };
         if let Ok(chosen) = &choice {
+            tracing::debug!("kind boots {wanted} from {} with {}", chosen.image.name, chosen.program.display());
             choices.insert(chosen.image.version.into(), choice.clone());
         }
         choices.insert(wanted, choice.clone());
-        Ok(choice)
+        Ok(choice?)
     }
 
-    async fn choose(&self, wanted: Wanted) -> Result<Result<Choice, String>> {
+    async fn choose(&self, wanted: Wanted) -> Result<Choice, Miss> {
         let context = &self.0.context;
-        let fit = context.engine().await.and_then(|engine| {
-            checks::inotify(crate::host::inotify_setting)?;
-            checks::rootless(wanted.minor, &engine.facts)?;
-            checks::cgroups(wanted.minor, engine.facts.cgroups()).map(|()| engine)
-        });
-        let engine = match fit {
-            Ok(engine) => engine,
-            Err(reason) => return Ok(Err(reason)),
-        };
-        let image = match choice::image(context, &engine, wanted).await? {
-            Ok(image) => image,
-            Err(reason) => return Ok(Err(reason)),
-        };
+        let engine = context.engine().await?;
+        checks::inotify(crate::host::inotify_setting)?;
+        checks::rootless(wanted.minor, &engine.facts)?;
+        checks::cgroups(wanted.minor, engine.facts.cgroups())?;
+        let image = choice::image(context, &engine, wanted).await?;
         // On Linux the node's own kubectl is used.
-        if !cfg!(target_os = "linux")
-            && let Err(reason) = context.store.locate_kubectl(Wanted::minor(wanted.minor), None).await?
-        {
-            return Ok(Err(reason));
+        if !cfg!(target_os = "linux") {
+            context.store.locate_kubectl(Wanted::minor(wanted.minor), None).await?;
         }
         let program = choice::program(context, &engine, &image).await?;
-        if program.is_ok()
-            && image.is_local
-            && let Err(reason) = self.0.privileges.get_or_init(|| checks::privileges(&engine, &image.name)).await
-        {
-            return Ok(Err(reason.clone()));
+        if image.is_local {
+            self.0.privileges.get_or_init(|| checks::privileges(&engine, &image.name)).await.clone()?;
         }
-        Ok(program.map(|program| Choice { engine, image, program }))
+        Ok(Choice { engine, image, program })
     }
 
     /// The choice for an offered version, with its image in the engine.
     async fn obtain(&self, version: Version) -> Result<Choice> {
-        let choice = self.choice(version.into()).await?.map_err(|reason| anyhow!(reason))?;
+        let choice = self.choice(version.into()).await?;
         if !choice.image.is_local {
             choice.engine.obtain(&choice.image.name, &self.0.context.store).await?;
         }
@@ -108,13 +101,21 @@ impl Kind {
 #[async_trait]
 impl Provider for Kind {
     async fn offer(&self, wanted: Wanted) -> Result<Offer> {
-        Ok(self.choice(wanted).await?.map_or_else(Offer::PassedOver, |choice| Offer::Ready(choice.image.version)))
+        Offer::of(self.choice(wanted).await.map(|choice| choice.image.version), Offer::PassedOver)
     }
 
     async fn describe(&self, version: Version) -> Result<String> {
-        let Choice { image, program, .. } = self.choice(version.into()).await?.map_err(|reason| anyhow!(reason))?;
+        let Choice { image, program, .. } = self.choice(version.into()).await?;
         let state = if image.is_local { "" } else { " (to be pulled)" };
         Ok(format!("{}{state} with {}", image.name, program.display()))
+    }
+
+    async fn downloads(&self, version: Version) -> Result<Vec<Download>> {
+        let Choice { engine, image, .. } = self.choice(version.into()).await?;
+        if image.is_local || engine.has(&image.name).await {
+            return Ok(Vec::new());
+        }
+        Ok(vec![Download::of_node_image(&image.name, engine.facts.data_folder())])
     }
 
     async fn fetch(&self, version: Version) -> Result<()> {

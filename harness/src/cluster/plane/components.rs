@@ -118,7 +118,7 @@ impl Recipe<'_> {
         server
     }
 
-    pub fn controller_manager(&self) -> Component {
+    pub fn controller_manager(&self, has_real_nodes: bool) -> Component {
         let args = [
             "--kubeconfig=controller-manager.kubeconfig",
             "--secure-port=0",
@@ -128,12 +128,14 @@ impl Recipe<'_> {
             "--cluster-signing-key-file=pki/ca.key",
             "--service-account-private-key-file=pki/service-account.key",
             "--flex-volume-plugin-dir=volume-plugins",
-            // The simulated node sends no heartbeats.
-            "--node-monitor-grace-period=24h",
             "--kube-api-qps=500",
             "--kube-api-burst=1000",
         ];
-        let manager = Component::new("kube-controller-manager", &self.binaries.controller_manager, args);
+        let mut manager = Component::new("kube-controller-manager", &self.binaries.controller_manager, args);
+        if !has_real_nodes {
+            // The simulated node sends no heartbeats.
+            manager.args.push("--node-monitor-grace-period=24h".into());
+        }
         self.completed(manager.on_cores(1), |row| &row.controller_manager)
     }
 

@@ -5,34 +5,33 @@ mod components;
 mod files;
 mod node;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use certificates::Authority;
 use components::{ETCD_SOCKET, Recipe};
+use kubematrix_core::settings::{Settings, Webhooks};
 use kubematrix_core::text;
 use kubematrix_core::version::Version;
 use node::Nodes;
 use parking_lot::RwLock;
 use tempfile::TempDir;
 use tokio::sync::Mutex;
-use tokio::time::timeout;
 
+use super::engine::HostAddress;
 use super::webhooks::{self, Fallback, Proxy, Service};
-use super::{Access, Cluster, Context, Spec, StandIns};
+use super::{Access, Cluster, Context, Node, Spec, StandIns, wait};
 use crate::api::Api;
 use crate::host;
-use crate::poll::{Poll, millis};
+use crate::poll::millis;
 use crate::store::Binaries;
 pub use components::Component;
 
 const AUDIT_LOG: &str = "audit.log";
-const BOOT_LIMIT: Duration = Duration::from_secs(180);
 const BOOT_ATTEMPTS: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
@@ -41,10 +40,8 @@ pub struct Network {
     pub listen: SocketAddr,
     /// Where this host reaches it.
     pub reach: SocketAddr,
-    /// An address of this host that the API server can reach.
-    pub host: IpAddr,
-    /// The name under which it does, if it cannot use the address as it is.
-    pub host_alias: Option<&'static str>,
+    /// Where the API server reaches this host.
+    pub host: HostAddress,
     /// The components have a loopback to themselves, and their folder may be on a share that cannot hold a socket.
     pub own_loopback: bool,
 }
@@ -59,6 +56,11 @@ pub trait Launch: Send + Sync {
 pub trait Launcher: Launch {
     /// Chooses the addresses. It is called again if the port turns out to be taken.
     async fn network(&self) -> Result<Network>;
+
+    /// Fails unless the components can connect to this host.
+    async fn check_reach(&self, _host: HostAddress) -> Result<()> {
+        Ok(())
+    }
 
     /// The nodes that take the place of the simulated ones.
     fn real_nodes(&self) -> Option<&dyn RealNodes> {
@@ -102,11 +104,23 @@ pub struct Plane {
     launcher: Arc<dyn Launcher>,
     components: Components,
     context: Arc<Context>,
-    spec: Spec,
+    settings: RwLock<Settings>,
     network: Network,
     proxy: Proxy,
     access: RwLock<Access>,
     nodes: Nodes,
+}
+
+enum BootError {
+    /// Another program took the API server's port after it was chosen.
+    PortTaken(anyhow::Error),
+    Other(anyhow::Error),
+}
+
+impl From<anyhow::Error> for BootError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Other(error)
+    }
 }
 
 impl Components {
@@ -127,7 +141,8 @@ impl Components {
         Ok(())
     }
 
-    async fn stop(&self, name: &str) -> Option<Component> {
+    /// Kills a component, and returns it if it was running.
+    pub async fn stop(&self, name: &str) -> Option<Component> {
         let mut running = self.running.lock().await;
         let at = running.iter().position(|(component, _)| component.name == name)?;
         let (component, mut process) = running.remove(at);
@@ -178,14 +193,10 @@ impl Components {
 
     /// Waits for something that the running components should bring about.
     pub async fn until<F: Future<Output = Result<()>>>(&self, what: &str, check: impl Fn() -> F) -> Result<()> {
-        let mut poll = Poll::within(BOOT_LIMIT, millis(50)).easing_off();
-        loop {
-            let attempt = timeout(Duration::from_secs(5), check()).await.unwrap_or_else(|error| Err(error.into()));
-            let Err(cause) = attempt else { return Ok(()) };
-            if let Some(fault) = self.fault().await {
-                bail!(fault);
-            }
-            ensure!(poll.again().await, "{what} within {}s: {cause:#}", BOOT_LIMIT.as_secs());
+        tokio::select! {
+            biased;
+            done = wait::until(what, check) => done,
+            fault = self.death() => bail!(fault),
         }
     }
 }
@@ -196,10 +207,9 @@ impl Plane {
         let mut attempt = 1;
         loop {
             match Self::try_boot(&context, spec, &launcher, &binaries).await {
-                Err(error) if attempt < BOOT_ATTEMPTS && error.to_string().contains("address already in use") => {
-                    attempt += 1;
-                }
-                booted => return booted,
+                Ok(plane) => return Ok(plane),
+                Err(BootError::PortTaken(_)) if attempt < BOOT_ATTEMPTS => attempt += 1,
+                Err(BootError::PortTaken(error) | BootError::Other(error)) => return Err(error),
             }
         }
     }
@@ -209,11 +219,10 @@ impl Plane {
         spec: &Spec,
         launcher: &Arc<dyn Launcher>,
         binaries: &Binaries,
-    ) -> Result<Self> {
+    ) -> Result<Self, BootError> {
         let (dir, network) = (context.workdir.folder("plane")?, launcher.network().await?);
         let kubeconfig = files::write(dir.path(), network, launcher.real_nodes())?;
         let api = Api::connect(&kubeconfig).await?;
-        let socket = dir.path().join(ETCD_SOCKET);
         let nodes = Nodes::new(api.as_the_cluster(), spec);
         let fallback = match launcher.real_nodes() {
             Some(real) => real.webhooks(&api),
@@ -223,9 +232,9 @@ impl Plane {
             launcher: launcher.clone(),
             components: Components::new(launcher.clone(), dir),
             context: context.clone(),
-            spec: spec.clone(),
+            settings: spec.settings.clone().into(),
             network,
-            proxy: Proxy::start(network.host, network.host_alias, fallback).await?,
+            proxy: Proxy::start(network.host, fallback).await?,
             nodes,
             access: RwLock::new(Access {
                 api,
@@ -234,45 +243,48 @@ impl Plane {
                 version: spec.version,
             }),
         };
-        let started = async {
-            plane
-                .components
-                .start(Recipe { version: spec.version, binaries, settings: &spec.settings }.etcd(network))
-                .await?;
-            if !network.own_loopback {
-                plane.components.until("etcd did not listen", || async { Ok(socket.metadata().map(drop)?) }).await?;
-            }
-            plane.start(spec.version, binaries).await
-        };
-        match started.await {
-            Ok(()) => Ok(plane),
-            Err(error) => plane.teardown().await.and(Err(error)),
+        let Err(error) = plane.start_all(spec.version, binaries).await else { return Ok(plane) };
+        let server_said = plane.components.last_lines_of("kube-apiserver").await.unwrap_or_default();
+        plane.teardown().await?;
+        let lost_port = server_said.contains("address already in use");
+        Err(if lost_port { BootError::PortTaken(error) } else { BootError::Other(error) })
+    }
+
+    async fn start_all(&self, version: Version, binaries: &Binaries) -> Result<()> {
+        let settings = self.settings.read().clone();
+        self.components.start(Recipe { version, binaries, settings: &settings }.etcd(self.network)).await?;
+        if !self.network.own_loopback {
+            let socket = self.components.dir().join(ETCD_SOCKET);
+            self.components.until("etcd to listen", || async { Ok(socket.metadata().map(drop)?) }).await?;
         }
+        self.start(version, binaries).await
     }
 
     /// Starts everything but etcd.
     async fn start(&self, version: Version, binaries: &Binaries) -> Result<()> {
-        let (recipe, api) = (Recipe { version, binaries, settings: &self.spec.settings }, self.access().api);
+        let settings = self.settings.read().clone();
+        let recipe = Recipe { version, binaries, settings: &settings };
+        let api = self.access().api;
         let cores = self.context.cores_per_cluster.load(Ordering::Relaxed);
         self.components.start(recipe.apiserver(self.network, self.proxy.url(), cores)).await?;
         let healthy = || async {
             api.get_text("/healthz").await?;
             Ok(api.get("/api/v1/namespaces/default").await.map(drop)?)
         };
-        self.components.until("the API server was not healthy", healthy).await?;
+        self.components.until("a healthy API server", healthy).await?;
         let reported = api.version().await?;
         ensure!(reported == version, "the API server reports version {reported}, not {version}");
         api.forget_discovery();
-        self.components.start(recipe.controller_manager()).await?;
+        self.components.start(recipe.controller_manager(self.launcher.real_nodes().is_some())).await?;
         self.components.start(recipe.scheduler()).await?;
         if let Some(real) = self.launcher.real_nodes() {
             real.join(&api.as_the_cluster(), version).await?;
         } else {
-            self.components.until("the simulated node was not registered", || self.nodes.register(version)).await?;
+            self.components.until("the simulated node to be registered", || self.nodes.register(version)).await?;
             self.nodes.run();
         }
         let account = || async { Ok(api.get("/api/v1/namespaces/default/serviceaccounts/default").await.map(drop)?) };
-        self.components.until("the controller manager did not start", account).await?;
+        self.components.until("the controller manager to start", account).await?;
         let mut access = self.access.write();
         (access.version, access.kubectl) = (reported, binaries.kubectl.clone());
         Ok(())
@@ -289,6 +301,15 @@ impl Cluster for Plane {
         self.components.fault().await
     }
 
+    fn nodes(&self) -> Vec<&dyn Node> {
+        self.nodes.all()
+    }
+
+    async fn call_webhooks(&self, on: bool) -> Result<()> {
+        self.settings.write().webhooks = if on { Webhooks::Call } else { Webhooks::Ignore };
+        self.upgrade(self.access().version).await
+    }
+
     async fn upgrade(&self, to: Version) -> Result<()> {
         let binaries = self.context.binaries(to).await?;
         self.nodes.stop();
@@ -303,7 +324,7 @@ impl Cluster for Plane {
     }
 
     fn audit_log(&self) -> Option<PathBuf> {
-        (!self.spec.settings.overrides_audit()).then(|| self.components.dir.path().join(AUDIT_LOG))
+        (!self.settings.read().overrides_audit()).then(|| self.components.dir.path().join(AUDIT_LOG))
     }
 
     fn stand_ins(&self) -> Option<StandIns> {
@@ -311,6 +332,9 @@ impl Cluster for Plane {
     }
 
     async fn route(&self, service: &Service, to: Option<SocketAddr>) -> Result<()> {
+        if to.is_some() {
+            self.launcher.check_reach(self.network.host).await?;
+        }
         self.proxy.route(service, to);
         Ok(())
     }

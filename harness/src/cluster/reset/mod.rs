@@ -44,6 +44,12 @@ struct Difference {
     errors: Vec<String>,
 }
 
+/// Whether it is the role `admin` before the controller manager has aggregated its rules.
+fn is_unfilled_role(item: &Item) -> bool {
+    let role = &item.object;
+    object::name(role) == "admin" && !role["aggregationRule"].is_null() && role["rules"].is_null()
+}
+
 impl Baseline {
     /// Records the state, once the control plane has stopped filling it in.
     pub async fn take(cluster: &dyn Cluster) -> Result<Self> {
@@ -52,20 +58,33 @@ impl Baseline {
         loop {
             let Difference { items, damaged, errors } = baseline.compare(cluster).await?;
             ensure!(errors.is_empty(), "{}", errors.join("; "));
-            let unfilled = |item: &Item| !item.object["aggregationRule"].is_null() && item.object["rules"].is_null();
-            let restless = |item: &Item| baseline.is_extra(item) && item.resource.plural != "events";
-            let unfilled = items.iter().any(|item| object::name(&item.object) == "admin" && unfilled(item));
-            let steady = damaged.is_empty() && !unfilled && !items.iter().any(restless);
-            let written = baseline.written.take();
-            baseline
-                .inventory
-                .retain(|_, entry| written.as_ref().is_some_and(|written| !written.contains(&entry.plural)));
-            baseline.inventory.extend(items.iter().map(|item| (item.uid().to_owned(), item.entry())));
-            baseline.written = Some(unfilled.then(|| "clusterroles".to_owned()).into_iter().collect());
-            if steady || !poll.again().await {
+            let lacks_rules = items.iter().any(is_unfilled_role);
+            let has_news = items.iter().any(|item| baseline.is_extra(item) && item.resource.plural != "events");
+            baseline.record(&items);
+
+            // The next round lists only what is written meanwhile, and the roles if they are still to be filled.
+            let mut to_list = BTreeSet::new();
+            if lacks_rules {
+                to_list.insert("clusterroles".to_owned());
+            }
+            baseline.written = Some(to_list);
+
+            let is_steady = damaged.is_empty() && !lacks_rules && !has_news;
+            if is_steady || !poll.again().await {
                 baseline.edits = Edits::default();
                 return Ok(baseline);
             }
+        }
+    }
+
+    /// Takes a fresh list of the written resources in place of what was known of them.
+    fn record(&mut self, items: &[Item]) {
+        match &self.written {
+            Some(listed) => self.inventory.retain(|_, entry| !listed.contains(&entry.plural)),
+            None => self.inventory.clear(),
+        }
+        for item in items {
+            self.inventory.insert(item.uid().to_owned(), item.entry());
         }
     }
 

@@ -72,7 +72,7 @@ fn real_nodes(spec: &Spec) -> u64 {
     let listed = spec.settings.kind_config.as_ref().and_then(|config| config["nodes"].as_array());
     match spec.backend {
         Backend::Kind => listed.map_or(u64::from(spec.settings.workers) + 1, |nodes| nodes.len() as u64),
-        Backend::Hybrid => 1,
+        Backend::Hybrid => u64::from(spec.settings.workers) + 1,
         Backend::Process | Backend::Testcontainers | Backend::Existing => 0,
     }
 }

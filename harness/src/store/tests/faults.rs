@@ -57,7 +57,7 @@ async fn a_wrong_checksum_is_an_error_and_no_reason_to_try_the_next_source() {
 async fn a_conda_package_is_checked_against_the_index_and_a_broken_index_is_an_error() {
     let mirror = Mirror::start().await;
     mirror.conda("kubernetes-helm-3.19.0-h0_0.conda", &["helm"], &[]);
-    let helm = async || format!("{:#}", mirror.store("conda-forge").tool(Tool::Helm).await.unwrap_err());
+    let helm = async || breakage(mirror.store("conda-forge").tool(Tool::Helm).await);
     mirror.fail("repodata.json.zst", Fault::CutOff, 1);
     assert!(helm().await.starts_with("cannot read the index of conda-forge: the download failed: it was cut off"));
     mirror.put(&format!("conda/{}/kubernetes-helm-3.19.0-h0_0.conda", conda::subdir(Program::Helm.platform())), "x");

@@ -9,7 +9,25 @@ use super::*;
 const SERVERS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 async fn locate(store: &Store, wanted: &str) -> Result<Located, String> {
-    store.locate(wanted.parse().unwrap(), None).await.unwrap()
+    answer(store.locate(wanted.parse().unwrap(), None).await)
+}
+
+/// What was found, or why it is lacking. The search must not have broken.
+#[track_caller]
+fn answer<T>(found: Result<T, Miss>) -> Result<T, String> {
+    match found {
+        Ok(found) => Ok(found),
+        Err(Miss::Lacking(reason)) => Err(reason),
+        Err(Miss::Broken(error)) => panic!("{error:#}"),
+    }
+}
+
+#[track_caller]
+fn breakage<T: std::fmt::Debug>(found: Result<T, Miss>) -> String {
+    match found {
+        Err(Miss::Broken(error)) => format!("{error:#}"),
+        other => panic!("{other:?}"),
+    }
 }
 
 async fn fetch(store: &Store, wanted: &str) -> Result<Binaries> {
@@ -31,7 +49,9 @@ async fn upstream_gives_the_newest_patch_and_then_the_cache_needs_no_network() {
     let located = locate(&store, "1.12").await.unwrap();
     assert_eq!((located.version.to_string().as_str(), located.source()), ("1.12.10", "upstream"));
     assert_eq!(mirror.requests("/kube-apiserver"), 0);
+    assert_eq!(store.downloads(&located).len(), 5);
     let binaries = store.binaries(&located).await.unwrap();
+    assert!(store.downloads(&located).is_empty());
     assert_is(&binaries.apiserver, "kube-apiserver", "1.12.10");
     assert_is(&binaries.controller_manager, "kube-controller-manager", "1.12.10");
     assert_is(&binaries.scheduler, "kube-scheduler", "1.12.10");
@@ -91,7 +111,7 @@ async fn conda_forge_gives_the_newest_patch_that_has_every_program() {
 async fn the_index_is_read_again_after_a_day() {
     let mirror = Mirror::start().await;
     mirror.conda("kubernetes-kind-0.29.0-h0_0.conda", &["kind"], &[]);
-    let kind = async || mirror.store("conda-forge").tool(Tool::Kind("v0.31.0".into())).await.unwrap();
+    let kind = async || answer(mirror.store("conda-forge").tool(Tool::Kind("v0.31.0".into())).await);
     assert!(kind().await.is_err());
     mirror.conda("kubernetes-kind-0.31.0-h0_0.conda", &["kind"], &[]);
     assert!(kind().await.is_err());
@@ -110,14 +130,15 @@ async fn tools_come_from_their_own_releases_and_helm_stays_at_3() {
     mirror.with_sha256sum(&format!("helm/helm-v3.19.0-{host}.tar.gz"), helm);
     mirror.with_sha256sum(&format!("kind/v0.20.0/kind-{host}"), script("kind", "0.20.0").into());
     let store = mirror.store("upstream");
-    assert_is(&store.tool(Tool::Helm).await.unwrap().unwrap(), "helm", "3.19.0");
-    assert_is(&store.tool(Tool::Kind("v0.20.0".into())).await.unwrap().unwrap(), "kind", "0.20.0");
-    assert!(store.tool(Tool::Kind("v0.22.0".into())).await.unwrap().unwrap_err().contains("kind 0.22.0"));
+    assert_is(&store.tool(Tool::Helm).await.unwrap(), "helm", "3.19.0");
+    assert_is(&store.tool(Tool::Kind("v0.20.0".into())).await.unwrap(), "kind", "0.20.0");
+    assert!(answer(store.tool(Tool::Kind("v0.22.0".into())).await).unwrap_err().contains("kind 0.22.0"));
 
     let mirror = Mirror::start().await;
     mirror.conda("kubernetes-helm-3.18.5-h0_0.conda", &["helm"], &[]);
     mirror.conda("kubernetes-helm-4.0.0-h0_0.conda", &["helm"], &[]);
-    assert_is(&mirror.store("conda-forge").tool(Tool::Helm).await.unwrap().unwrap(), "helm", "3.18.5");
+    assert_is(&mirror.store("conda-forge").tool(Tool::Helm).await.unwrap(), "helm", "3.18.5");
+    assert_is(&mirror.store("conda-forge").tool(Tool::Helm4).await.unwrap(), "helm", "4.0.0");
 }
 
 #[tokio::test]
@@ -126,7 +147,7 @@ async fn kubectl_alone_needs_no_servers() {
     mirror.conda("kubernetes-client-1.22.4-h0_0.conda", &["kubectl"], &[]);
     for sources in ["conda-forge", "none"] {
         let store = mirror.store(sources);
-        let located = store.locate_kubectl(Wanted::minor(22), None).await.unwrap().unwrap();
+        let located = store.locate_kubectl(Wanted::minor(22), None).await.unwrap();
         assert_is(&store.kubectl(&located).await.unwrap(), "kubectl", "1.22.4");
         assert!(locate(&store, "1.22").await.is_err());
     }
@@ -139,17 +160,17 @@ async fn a_bin_dir_sets_the_version_and_a_source_gives_what_it_lacks() {
     let own = tempfile::tempdir().unwrap();
     let store = mirror.store("upstream");
     let at = async |store: &Store, wanted: &str, dir: &Path| store.locate(wanted.parse().unwrap(), Some(dir)).await;
-    let error = async |wanted: &str, dir: &Path| at(&store, wanted, dir).await.unwrap_err().to_string();
+    let error = async |wanted: &str, dir: &Path| breakage(at(&store, wanted, dir).await);
     assert!(error("1.12", &own.path().join("typo")).await.ends_with("typo is not a folder"));
     assert!(error("1.12", own.path()).await.contains("holds no kube-apiserver"));
 
     SERVERS.iter().for_each(|name| write_script(own.path(), name, "1.12.1"));
     assert!(error("1.13", own.path()).await.ends_with("is version 1.12.1, not 1.13"));
     assert!(error("1.12.10", own.path()).await.ends_with("is version 1.12.1, not 1.12.10"));
-    let reason = at(&mirror.store("none"), "1.12", own.path()).await.unwrap().unwrap_err();
+    let reason = answer(at(&mirror.store("none"), "1.12", own.path()).await).unwrap_err();
     assert_eq!(reason, "kubectl 1.12 is not in the cache; KUBEMATRIX_SOURCES allows no download");
 
-    let located = at(&store, "1.12", own.path()).await.unwrap().unwrap();
+    let located = at(&store, "1.12", own.path()).await.unwrap();
     assert_eq!((located.version.patch, located.source()), (1, "bin_dir"));
     let binaries = store.binaries(&located).await.unwrap();
     assert_eq!(binaries.apiserver, own.path().join("kube-apiserver"));

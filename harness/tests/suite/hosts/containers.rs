@@ -14,7 +14,7 @@ fn digest(content: &str) -> String {
 
 #[test]
 #[ignore = "needs an engine: ci/test-containers"]
-fn a_pinned_image_is_found_though_its_tag_was_pushed_again() {
+fn the_daemon_finds_a_pinned_image_though_its_tag_was_pushed_again() {
     let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
     let config = json!({"architecture": architecture, "os": "linux"}).to_string();
     let blob = json!({"mediaType": "application/vnd.docker.container.image.v1+json", "size": config.len(), "digest": digest(&config)});
@@ -29,18 +29,17 @@ fn a_pinned_image_is_found_though_its_tag_was_pushed_again() {
     });
     let image = format!("{registry}/node:v1.21.1@{pin}");
     let project = Project::new("1.21", &format!("[versions.'1.21']\nkind_image = '{image}'"));
-    // The registry has no certificate.
-    let real = which::which("docker").unwrap();
-    let docker = r#"if [ "$1" = manifest ]; then shift 2; set -- manifest inspect --insecure "$@"; fi"#;
-    stand_in(&project, "docker", &format!("{docker}\nexec '{}' \"$@\"", real.display()));
     stand_in(&project, "kind", "echo kind v0.20.0");
-    let by_tag = Command::new(project.path("bin/docker")).args(["manifest", "inspect", &image]).output().unwrap();
-    assert!(!by_tag.status.success(), "the client no longer looks at the tag");
 
     let mut doctor = project.command(&["doctor", "--backend", "kind"]);
     with_first_on_path(&mut doctor, &project.path("bin")).env("KUBEMATRIX_SOURCES", "images");
     let ran = project.ran(doctor.output().unwrap());
     assert!(ran.exits(0).stdout.contains("(to be pulled)"), "{}", ran.stdout);
+
+    project
+        .file("matrix.toml", format!("kubernetes = '1.21'\n[versions.'1.21']\nkind_image = '{registry}/node:v1.21.9'"));
+    let ran = project.ran(doctor.output().unwrap());
+    assert!(ran.exits(3).stdout.contains("its registry says"), "{}", ran.stdout);
 }
 
 #[test]

@@ -1,40 +1,45 @@
-//! The simulated node: it reports scheduled Pods as running, binds claims and completes deletions. It runs nothing.
+//! The simulated node: it reports scheduled Pods as running and completes deletions. It runs nothing.
 
 mod references;
-mod volumes;
+mod scheduling;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
 
 use anyhow::Result;
-use futures::StreamExt;
+use async_trait::async_trait;
 use kubematrix_core::catalog;
 use kubematrix_core::object::{self, list, text};
 use kubematrix_core::version::Version;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::api::{Api, ApiError, STRATEGIC_PATCH};
-use crate::cluster::{Spec, StandIns};
+use crate::cluster::attend::{Attendant, Change, attend};
+use crate::cluster::node::{self, now};
+use crate::cluster::{Node, NodeShell, Spec, StandIns, tolerating};
 
 const NAME: &str = "simulated";
-const PROVISIONER: &str = "kubematrix.invalid/simulated";
-const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
-const VOLUMES: &str = "/api/v1/persistentvolumes";
-const RETRY: Duration = Duration::from_millis(300);
 
 pub struct Nodes {
+    nodes: Vec<SimulatedNode>,
     kubelet: Arc<Kubelet>,
-    workers: u32,
-    tasks: Mutex<JoinSet<()>>,
+    attendant: Mutex<Option<Attendant>>,
 }
 
+struct SimulatedNode {
+    name: String,
+    role: String,
+    kubelet: Arc<Kubelet>,
+}
+
+/// One serves all the nodes.
 struct Kubelet {
     api: Api,
+    version: Mutex<Version>,
+    /// The nodes that are not stopped.
+    running: Mutex<HashSet<String>>,
     finish_jobs: bool,
     stand_ins: StandIns,
     addresses: AtomicU32,
@@ -42,45 +47,45 @@ struct Kubelet {
     retried: Mutex<HashSet<String>>,
 }
 
-#[derive(Clone, Copy)]
-enum Duty {
-    Pods,
-    Claims,
-    Volumes,
-}
-
 impl Nodes {
     pub fn new(api: Api, spec: &Spec) -> Self {
-        let kubelet = Kubelet {
+        let kubelet = Arc::new(Kubelet {
             api,
+            version: spec.version.into(),
+            running: Mutex::default(),
             finish_jobs: spec.simulate_jobs,
             stand_ins: StandIns::default(),
             addresses: AtomicU32::new(0),
             retried: Mutex::default(),
-        };
-        Self { kubelet: Arc::new(kubelet), workers: spec.settings.workers, tasks: Mutex::default() }
+        });
+        let mut nodes = Vec::new();
+        for number in 0..=spec.settings.workers {
+            let name = if number == 0 { NAME.into() } else { format!("{NAME}-worker{number}") };
+            kubelet.running.lock().insert(name.clone());
+            nodes.push(SimulatedNode { name, role: node::role(number), kubelet: kubelet.clone() });
+        }
+        Self { nodes, kubelet, attendant: Mutex::default() }
     }
 
-    /// Makes the nodes and the default StorageClass, or brings them to a new version.
+    pub fn all(&self) -> Vec<&dyn Node> {
+        self.nodes.iter().map(|node| node as &dyn Node).collect()
+    }
+
+    /// Makes the Node objects, or brings them to a new version.
     pub async fn register(&self, version: Version) -> Result<()> {
         let api = &self.kubelet.api;
-        let class = json!({
-            "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
-            "provisioner": PROVISIONER, "volumeBindingMode": "WaitForFirstConsumer",
-        });
-        tolerating(409, api.create(CLASSES, &class).await)?;
-        for number in 0..=self.workers {
-            let name = if number == 0 { NAME.into() } else { format!("{NAME}-worker{number}") };
-            let node = node(&name, version);
-            let path = format!("/api/v1/nodes/{name}");
-            let mut update = json!({"metadata": node["metadata"]});
-            if tolerating(409, api.create("/api/v1/nodes", &node).await)?.is_some() {
+        *self.kubelet.version.lock() = version;
+        for node in &self.nodes {
+            let object = node_object(&node.name, version);
+            let mut update = json!({"metadata": object["metadata"]});
+            if tolerating(409, api.create("/api/v1/nodes", &object).await)?.is_some() {
                 // This replaces the not-ready taint, which the controller manager would take seconds to remove.
                 let reserved = json!([{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]);
-                update["spec"] = json!({"taints": (number == 0 && self.workers > 0).then_some(reserved)});
+                let is_reserved = node.is_control_plane() && self.nodes.len() > 1;
+                update["spec"] = json!({"taints": is_reserved.then_some(reserved)});
             }
-            api.merge(&path, &update).await?;
-            api.merge(&format!("{path}/status"), &json!({"status": node["status"]})).await?;
+            api.merge(&node::path(&node.name), &update).await?;
+            node.report_ready().await?;
         }
         Ok(())
     }
@@ -90,19 +95,69 @@ impl Nodes {
     }
 
     pub fn run(&self) {
-        let mut tasks = self.tasks.lock();
-        for duty in [Duty::Pods, Duty::Claims, Duty::Volumes] {
-            tasks.spawn(self.kubelet.clone().attend(duty));
-        }
+        let kubelet = self.kubelet.clone();
+        *self.attendant.lock() = Some(attend(kubelet.api.clone(), "Pod", move |change| {
+            let kubelet = kubelet.clone();
+            async move {
+                if let Change::Present(pod) = change {
+                    kubelet.run_pod(&pod, false).await?;
+                }
+                Ok(())
+            }
+        }));
     }
 
     pub fn stop(&self) {
-        self.tasks.lock().abort_all();
+        self.attendant.lock().take();
+    }
+}
+
+impl SimulatedNode {
+    async fn report_ready(&self) -> Result<(), ApiError> {
+        let status = json!({"status": node_object(&self.name, self.kubelet())["status"]});
+        self.kubelet.api.merge(&format!("{}/status", node::path(&self.name)), &status).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Node for SimulatedNode {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn role(&self) -> &str {
+        &self.role
+    }
+
+    fn kubelet(&self) -> Version {
+        *self.kubelet.version.lock()
+    }
+
+    fn shell(&self) -> Option<&NodeShell> {
+        None
+    }
+
+    async fn stop(&self) -> Result<()> {
+        self.kubelet.running.lock().remove(&self.name);
+        Ok(())
+    }
+
+    async fn start(&self) -> Result<()> {
+        self.kubelet.running.lock().insert(self.name.clone());
+        self.report_ready().await?;
+        for pod in node::pods(&self.kubelet.api, &self.name).await? {
+            match self.kubelet.run_pod(&pod, true).await {
+                // The Pod lacks a key, and its status says so.
+                Err(ApiError::NotServed(_)) => {}
+                other => other?,
+            }
+        }
+        Ok(())
     }
 }
 
 /// It has no address, so the API server never dials it.
-fn node(name: &str, version: Version) -> Value {
+fn node_object(name: &str, version: Version) -> Value {
     let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
     let labels = catalog::node_labels(version).flat_map(|row| [(row.os.as_str(), "linux"), (row.arch.as_str(), arch)]);
     let labels: Map<_, _> =
@@ -122,52 +177,15 @@ fn node(name: &str, version: Version) -> Value {
     })
 }
 
-fn now() -> String {
-    format!("{:.0}", jiff::Timestamp::now())
-}
-
-fn tolerating<T>(code: u16, result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
-    match result {
-        Err(error) if error.is(code) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
 impl Kubelet {
-    /// A new watch reports every object again, so starting one is also how a failed write is retried.
-    async fn attend(self: Arc<Self>, duty: Duty) {
-        let path = match duty {
-            Duty::Pods => "/api/v1/pods",
-            Duty::Claims => "/api/v1/persistentvolumeclaims",
-            Duty::Volumes => VOLUMES,
-        };
-        loop {
-            let Ok(mut changes) = self.api.watch(path, "").await else {
-                sleep(RETRY).await;
-                continue;
-            };
-            let mut restart = Instant::now() + Duration::from_secs(3600);
-            while let Ok(Some(Ok((change, object)))) = timeout_at(restart, changes.next()).await {
-                let done = match duty {
-                    _ if change == "DELETED" => Ok(()),
-                    Duty::Pods => self.run_pod(&object).await,
-                    Duty::Claims => self.provision(&object).await,
-                    Duty::Volumes => self.reclaim(&object).await,
-                };
-                if done.is_err() {
-                    restart = restart.min(Instant::now() + RETRY);
-                }
-            }
-            sleep(RETRY / 10).await;
-        }
-    }
-
-    async fn run_pod(&self, pod: &Value) -> Result<(), ApiError> {
+    /// `anew` is for a node that has come back, whose Pods all start again.
+    async fn run_pod(&self, pod: &Value, anew: bool) -> Result<(), ApiError> {
         let path = format!("/api/v1/namespaces/{}/pods/{}", object::namespace(pod), object::name(pod));
         let images = |containers: &Value| list(containers).iter().map(|each| each["image"].clone()).collect::<Vec<_>>();
-        let stale = images(&pod["spec"]["containers"]) != images(&pod["status"]["containerStatuses"]);
+        let stale = anew || images(&pod["spec"]["containers"]) != images(&pod["status"]["containerStatuses"]);
         let phase = text(&pod["status"]["phase"]);
-        let written = if !text(&pod["spec"]["nodeName"]).starts_with(NAME) {
+        let has_kubelet = self.running.lock().contains(text(&pod["spec"]["nodeName"]));
+        let written = if !has_kubelet {
             return self.retry_lost_binding(pod, &path).await;
         } else if object::is_being_deleted(pod) && pod["metadata"]["deletionGracePeriodSeconds"] != 0 {
             self.api.delete(&path, json!({"gracePeriodSeconds": 0, "preconditions": {"uid": object::uid(pod)}})).await

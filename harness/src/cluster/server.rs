@@ -1,4 +1,4 @@
-//! An HTTP server on this host, for a node to call.
+//! An HTTP server on this host, for a part of a cluster to call.
 
 use anyhow::Result;
 use http::{Request, Response};
@@ -29,14 +29,14 @@ impl Server {
         B: Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
     {
         let listener = TcpListener::bind((host.listen, 0)).await?;
-        let name = host.alias.map_or_else(|| host.listen.to_string(), String::from);
-        let address = format!("{name}:{}", listener.local_addr()?.port());
+        let address = format!("{}:{}", host.name(), listener.local_addr()?.port());
         let listener = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((caller, _)) = listener.accept().await {
                 let _ = caller.set_nodelay(true);
-                connections
-                    .spawn(http1::Builder::new().serve_connection(TokioIo::new(caller), service_fn(answer.clone())));
+                let connection =
+                    http1::Builder::new().serve_connection(TokioIo::new(caller), service_fn(answer.clone()));
+                connections.spawn(connection.with_upgrades());
                 while connections.try_join_next().is_some() {}
             }
         });
