@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    kubematrix::cli::main()
+    kubematrix::tools::intercept::main().unwrap_or_else(kubematrix::cli::main)
 }

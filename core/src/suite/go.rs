@@ -1,131 +1,141 @@
-//! Reads what `go test -json` prints.
+//! Reads what Go's `testing` package prints: in a test binary, and in KUTTL and Chainsaw, which are built on it.
 
-use std::io::BufRead;
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
+use regex::Regex;
 
-use super::collect::{Case, Collector, append};
+use super::collect::{Case, append, without_colours};
+use super::ginkgo::Banners;
 use crate::results::Status;
 
-/// How the lines begin that `go test` itself puts around a test's output.
-const FRAMES: [&str; 7] = ["=== RUN", "=== PAUSE", "=== CONT", "=== NAME", "--- FAIL", "--- PASS", "--- SKIP"];
+/// Under `-test.v=test2json` this begins each line of the package's own, which no test's output can then be taken for.
+pub(super) const FRAME: char = '\x16';
+/// How much of the output of passed tests is held until all have ended.
+const HELD_LIMIT: usize = 32 << 20;
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Event {
-    action: String,
-    package: String,
-    test: String,
-    output: String,
-    elapsed: f64,
-}
+static ENDING: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"--- (PASS|FAIL|SKIP): (\S+) \(([0-9.]+)s\)$").expect("it is valid"));
 
+/// The tests in some output.
 #[derive(Default)]
-struct Package {
-    /// What was printed outside any test.
-    output: String,
+pub(super) struct Transcript {
+    pub ended: Vec<Case>,
     /// The output so far of each test that has not ended.
-    running: IndexMap<String, String>,
-    has_failed_test: bool,
-    has_panicked: bool,
-    passed: Vec<String>,
+    pub running: IndexMap<String, String>,
+    /// What was printed outside any test.
+    pub outside: String,
+    pub has_panicked: bool,
+    /// The test that called Ginkgo's `RunSpecs`.
+    pub bootstrap: Option<String>,
+    /// The Ginkgo suites that ran outside any test that is shown.
+    pub suites: Vec<Case>,
+    current: String,
+    is_framed: bool,
+    banners: Banners,
+    has_no_spec_run: bool,
+    held: usize,
 }
 
-/// A package that fails with no failed test becomes a failed case, and a fault: its tests may not have run.
-pub fn read(events: impl BufRead, into: &mut Collector<'_>) {
-    let mut packages: IndexMap<String, Package> = IndexMap::new();
-    let mut build_output = String::new();
-    for line in events.split(b'\n') {
-        let line = match line {
-            Ok(line) => String::from_utf8_lossy(&line).into_owned(),
-            Err(error) => return into.fault(format!("the output of `go test` cannot be read: {error}")),
-        };
-        match serde_json::from_str::<Event>(&line) {
-            Ok(event) if event.action == "build-output" => append(&mut build_output, &event.output),
-            Ok(event) if event.package.is_empty() => {}
-            Ok(event) if event.test.is_empty() && status_of(&event).is_some() => {
-                let package = packages.shift_remove(&event.package).unwrap_or_default();
-                package.end(&event, &build_output, into);
+impl Transcript {
+    pub(super) fn follow(&mut self, line: &str) {
+        let line = without_colours(line.trim_end());
+        // A test may have printed half a line.
+        if let Some((printed, frame)) = line.split_once(FRAME) {
+            self.is_framed = true;
+            if !printed.trim().is_empty() {
+                self.note_output(printed);
             }
-            Ok(event) => packages.entry(event.package.clone()).or_default().follow(&event, into),
-            // Before Go 1.24 this is all that is said of a package that does not build.
-            Err(_) if line.starts_with("FAIL\t") => into.fault(format!("a package did not run: {}", line.trim_end())),
-            Err(_) => {}
-        }
-    }
-    for (name, package) in packages {
-        into.fault(format!("the output of `go test` is cut short in the package {name}"));
-        package.fail_unfinished(&name, into);
-    }
-}
-
-fn status_of(event: &Event) -> Option<Status> {
-    match event.action.as_str() {
-        "pass" => Some(Status::Passed),
-        "fail" => Some(Status::Failed),
-        "skip" => Some(Status::Skipped),
-        _ => None,
-    }
-}
-
-/// The output less Go's frames and its indentation.
-fn own_words(output: &str) -> String {
-    let lines = output.lines().filter(|line| !FRAMES.iter().any(|frame| line.trim_start().starts_with(frame)));
-    lines.map(|line| line.strip_prefix("    ").unwrap_or(line)).collect::<Vec<_>>().join("\n")
-}
-
-impl Package {
-    fn follow(&mut self, event: &Event, into: &mut Collector<'_>) {
-        if let Some(status) = status_of(event) {
-            let words = own_words(&self.running.swap_remove(&event.test).unwrap_or_default());
-            let name = format!("{}/{}", event.package, event.test);
-            self.passed.extend((status == Status::Passed).then(|| name.clone()));
-            let case = Case { name, status, seconds: event.elapsed, ..Case::default() };
-            self.has_failed_test |= status == Status::Failed;
-            into.add(if status == Status::Passed {
-                Case { output: words, ..case }
-            } else {
-                Case { message: words, ..case }
-            });
-        } else if event.action == "run" {
-            self.running.insert(event.test.clone(), String::new());
-        } else {
-            append(self.running.get_mut(&event.test).unwrap_or(&mut self.output), &event.output);
-        }
-        self.has_panicked |= event.output.starts_with("panic: ");
-    }
-
-    fn end(mut self, event: &Event, build_output: &str, into: &mut Collector<'_>) {
-        // No event ends a benchmark.
-        self.running.retain(|test, _| !test.starts_with("Benchmark"));
-        let name = &event.package;
-        if !self.running.is_empty() {
-            into.fault(format!("the package {name} ended in the middle of a test"));
-            self.fail_unfinished(name, into);
-        } else if status_of(event) == Some(Status::Failed) && !self.has_failed_test {
-            into.fault(format!("the package {name} failed, though none of its tests did"));
-            let message = format!("{build_output}{}", self.output);
-            into.add(Case { name: name.clone(), status: Status::Failed, message, ..Case::default() });
-        } else if status_of(event) == Some(Status::Failed) && self.has_panicked {
-            into.fault(format!("a panic ended the package {name}, so its later tests did not run"));
-        } else if self.output.contains("[no tests to run]") {
-            // They were only entered in search of a subtest that `-run` names.
-            self.passed.iter().for_each(|test| into.mark_skipped(test));
+            self.follow_frame(frame);
+        } else if self.is_framed || !self.follow_frame(&line) {
+            self.note_output(&line);
         }
     }
 
-    fn fail_unfinished(self, package: &str, into: &mut Collector<'_>) {
-        for (test, output) in self.running {
-            let message = format!("it did not finish\n{}", own_words(&output));
-            let output = self.output.clone();
-            into.add(Case {
-                name: format!("{package}/{test}"),
-                status: Status::Failed,
-                message,
-                output,
-                ..Case::default()
-            });
+    /// Returns whether the line is one of the package's own.
+    fn follow_frame(&mut self, line: &str) -> bool {
+        if let Some(event) = line.strip_prefix("=== ") {
+            let (action, name) = event.split_once(' ').unwrap_or((event, ""));
+            if !["RUN", "PAUSE", "CONT", "NAME"].contains(&action) {
+                return false;
+            }
+            self.current = name.trim().into();
+            // Nothing ends a benchmark.
+            if action == "RUN" && !self.current.starts_with("Benchmark") {
+                self.running.entry(self.current.clone()).or_default();
+            }
+            return true;
         }
+        let Some(ending) = line.contains("--- ").then(|| ENDING.captures(line)).flatten() else { return false };
+        if !line.trim_start().starts_with("--- ") && !self.running.contains_key(&ending[2]) {
+            return false;
+        }
+        let status = match &ending[1] {
+            "PASS" => Status::Passed,
+            "FAIL" => Status::Failed,
+            _ => Status::Skipped,
+        };
+        self.end(&ending[2], status, ending[3].parse().unwrap_or_default());
+        true
+    }
+
+    fn note_output(&mut self, line: &str) {
+        self.has_panicked |= line.starts_with("panic: ");
+        let suite = self.banners.follow(line);
+        let line = format!("{}\n", line.strip_prefix("    ").unwrap_or(line));
+        let Some(output) = self.running.get_mut(&self.current) else {
+            self.suites.extend(suite);
+            return append(&mut self.outside, &line);
+        };
+        append(output, &line);
+        if suite.is_some() || self.banners.is_open() {
+            self.bootstrap = Some(self.current.clone());
+        }
+        self.has_no_spec_run |= suite.is_some_and(|suite| suite.status == Status::Skipped);
+    }
+
+    fn end(&mut self, name: &str, status: Status, seconds: f64) {
+        let words = self.running.swap_remove(name).unwrap_or_default();
+        let mut case = Case { name: name.into(), status, seconds, ..Case::default() };
+        if status != Status::Passed {
+            case.message = words;
+        } else if self.has_no_spec_run && self.bootstrap.as_deref() == Some(name) {
+            case.status = Status::Skipped;
+            case.message = "no spec ran".into();
+        } else if self.held < HELD_LIMIT {
+            self.held += words.len();
+            case.output = words;
+        }
+        self.ended.push(case);
+    }
+
+    /// A test whose subtests were all skipped has tested nothing, nor has one that was only entered in search of a
+    /// subtest.
+    pub(super) fn skip_empty_parents(&mut self) {
+        let has_found_none = self.outside.contains("testing: warning: no tests to run");
+        let mut deepest_first: Vec<&mut Case> = self.ended.iter_mut().collect();
+        deepest_first.sort_by_cached_key(|case| std::cmp::Reverse(case.name.matches('/').count()));
+        let mut has_subtest_run: HashMap<String, bool> = HashMap::new();
+        for case in deepest_first {
+            let is_empty = has_subtest_run.get(&case.name) == Some(&false) || (has_found_none && self.is_framed);
+            if case.status == Status::Passed && is_empty {
+                case.status = Status::Skipped;
+                case.message = "none of its subtests ran".into();
+            }
+            if let Some((parent, _)) = case.name.rsplit_once('/') {
+                *has_subtest_run.entry(parent.into()).or_default() |= case.status.ran();
+            }
+        }
+    }
+
+    /// The tests that have not ended, as failed ones.
+    pub(super) fn take_unfinished(&mut self) -> Vec<Case> {
+        let mut cases = Vec::new();
+        for (name, output) in self.running.drain(..) {
+            let message = format!("it did not finish\n{output}");
+            cases.push(Case { name, status: Status::Failed, message, output: self.outside.clone(), ..Case::default() });
+        }
+        cases
     }
 }

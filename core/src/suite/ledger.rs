@@ -1,25 +1,21 @@
 //! The tests of one cell, and what each of its `suite` steps comes to.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Report, names};
-use crate::judge::{Cause, Failure};
+use crate::judge::Failure;
 use crate::report::text::{count, headline, some_of};
 use crate::results::{CellResult, Status, TestResult};
 use crate::scenario::{KnownTest, Text};
 
-const DECLARED: &str = "it passed, but is declared to fail";
-
-/// Which tests a cell runs.
+/// Which tests a cell runs. Another attempt runs the same ones: a test that passes alone says nothing of the suite.
 #[derive(Clone, Debug, Default)]
 pub enum Choice {
     #[default]
     All,
     /// `--test`.
     Named(Vec<String>),
-    /// The tests that failed in the `suite` step of this number, counted from 1. The other results stand.
-    Failed { step: u32, earlier: Vec<TestResult> },
 }
 
 /// How a suite's command ended.
@@ -31,15 +27,6 @@ pub enum Exited {
     Otherwise(String),
 }
 
-/// What is known of a `suite` step beside its report.
-pub struct Ruling<'a> {
-    pub step: &'a str,
-    pub exited: Exited,
-    pub is_narrowed: bool,
-    /// No failure kept another test from running.
-    pub ran_to_its_end: bool,
-}
-
 #[derive(Default)]
 pub struct Ledger {
     choice: Choice,
@@ -49,8 +36,10 @@ pub struct Ledger {
     /// How many `suite` steps have ended.
     steps: u32,
     tests: Vec<TestResult>,
-    /// The step that ran all of its tests, and failed only because some did.
+    /// The step that failed only because some of its tests did.
     failed_step: Option<u32>,
+    /// A test has passed that is declared to fail.
+    is_defied: bool,
 }
 
 fn has_run(test: &TestResult) -> bool {
@@ -65,19 +54,15 @@ fn shows(test: &TestResult, error: &Text) -> bool {
     error.is_in(&test.message) || error.is_in(&test.output)
 }
 
-/// Whether a test has passed that is declared to fail.
-pub fn defies_declaration(cell: &CellResult) -> bool {
-    cell.tests.iter().any(|test| has_failed(test) && test.message.starts_with(DECLARED))
+/// The first few names of the tests that have a status.
+fn names_with(status: Status, tests: &[TestResult]) -> Option<String> {
+    let names = tests.iter().filter(|test| test.status == status).map(|test| headline(&test.name));
+    Some(some_of(names, 5, ", ")).filter(|names| !names.is_empty())
 }
 
-impl Choice {
-    /// What another attempt at a cell has to run.
-    pub fn after(earlier: &CellResult) -> Self {
-        match earlier.failed_suite {
-            Some(step) if earlier.status == Status::Failed => Self::Failed { step, earlier: earlier.tests.clone() },
-            _ => Self::All,
-        }
-    }
+/// Whether a test has passed that is declared to fail.
+pub fn defies_declaration(cell: &CellResult) -> bool {
+    cell.defies_declaration
 }
 
 impl Ledger {
@@ -85,14 +70,11 @@ impl Ledger {
         Self { choice, found: vec![false; known.len()], known, ..Self::default() }
     }
 
-    /// The tests that the next `suite` step is to run, as its tool names them; none for all.
-    pub fn wanted(&self) -> Vec<&str> {
+    /// The tests that a `suite` step is to run, as its tool names them; none for all.
+    pub fn wanted(&self) -> Vec<String> {
         match &self.choice {
-            Choice::Named(wanted) => wanted.iter().map(|name| names::without_step(name)).collect(),
-            Choice::Failed { step, earlier } if *step == self.steps + 1 => {
-                earlier.iter().filter(|test| has_failed(test)).map(|test| names::without_step(&test.name)).collect()
-            }
-            Choice::All | Choice::Failed { .. } => Vec::new(),
+            Choice::Named(wanted) => wanted.iter().map(|name| names::without_step(name).into()).collect(),
+            Choice::All => Vec::new(),
         }
     }
 
@@ -102,66 +84,58 @@ impl Ledger {
     }
 
     /// Takes in the report of the next `suite` step. Returns what there is to say of a step that has not failed.
-    pub fn record(&mut self, report: Report, ruling: &Ruling<'_>) -> Result<String, Failure> {
+    pub fn record(&mut self, report: Report, step: &str, exited: &Exited) -> Result<String, Failure> {
         let Report { mut tests, mut faults } = report;
-        let any_failed = tests.iter().any(has_failed);
-        match &ruling.exited {
-            Exited::Otherwise(how) if !self.is_filtered() || !tests.is_empty() => {
-                faults.push(format!("the suite {how}"))
-            }
-            Exited::Failing(how) if !any_failed && faults.is_empty() => {
+        match exited {
+            Exited::Otherwise(how) => faults.push(format!("the suite {how}")),
+            Exited::Failing(how) if !tests.iter().any(has_failed) && faults.is_empty() => {
                 faults.push(format!("the suite {how}, though its report shows no failed test"));
             }
             _ => {}
         }
-        self.keep_chosen(&mut tests, ruling.is_narrowed, &mut faults);
-        if !self.is_filtered() && faults.is_empty() && !tests.iter().any(has_run) {
-            faults.push(match tests.len() {
-                0 => "no test ran".into(),
-                all => format!("no test ran: {} skipped", count(all, "test")),
-            });
+        if self.is_filtered() {
+            self.keep_wanted(&mut tests);
+        } else if faults.is_empty() && tests.is_empty() {
+            faults.push("no test ran".into());
+        } else if faults.is_empty() && !tests.iter().any(has_run) {
+            faults.push(format!("no test ran: {} skipped", count(tests.len(), "test")));
         }
         self.steps += 1;
         self.name_apart(&mut tests);
-        let is_as_declared = self.apply_known(&mut tests, ruling.step);
-
-        let failed: Vec<&TestResult> = tests.iter().filter(|test| has_failed(test)).collect();
-        let tally = format!("{} of {}", failed.len(), count(tests.iter().filter(|test| has_run(test)).count(), "test"));
-        let names = some_of(failed.iter().map(|test| headline(&test.name)), 5, ", ");
-        let mut failure = Failure::new(format!("{tally} failed: {names}"));
-        failure.said = failed.iter().flat_map(|test| [test.message.clone(), test.output.clone()]).collect();
-        let verdict = match (faults.is_empty(), failed.is_empty()) {
-            (true, true) => Ok(summary(&tests)),
-            (true, false) => {
-                self.failed_step = (ruling.ran_to_its_end && is_as_declared).then_some(self.steps);
-                Err(failure)
-            }
-            (false, none_failed) => {
-                faults.extend((!none_failed).then_some(failure.message));
-                Err(Failure { cause: Cause::Untried, ..Failure::new(faults.join("\n")) })
-            }
-        };
+        self.apply_known(&mut tests, step);
+        let verdict = self.verdict(&tests, faults);
         self.tests.extend(tests);
         verdict
     }
 
-    fn keep_chosen(&self, tests: &mut Vec<TestResult>, is_narrowed: bool, faults: &mut Vec<String>) {
-        let wanted = self.wanted();
-        let is_wanted = |test: &TestResult| wanted.iter().any(|name| names::is_named(&test.name, name));
-        match &self.choice {
-            // If they did not run, what failed instead says why.
-            Choice::Named(_) if !tests.iter().any(|test| is_wanted(test) && has_run(test)) => {
-                tests.retain(|test| is_wanted(test) || (is_narrowed && has_failed(test)));
-            }
-            Choice::Named(_) => tests.retain(is_wanted),
-            Choice::Failed { .. } => {
-                let ran: HashSet<&str> = tests.iter().filter(|it| has_run(it)).map(|test| test.name.as_str()).collect();
-                let missed = some_of(wanted.iter().filter(|name| !ran.contains(*name)).map(|it| headline(it)), 5, ", ");
-                faults.extend((!missed.is_empty()).then(|| format!("what had failed did not run again: {missed}")));
-                tests.retain(|test| !is_narrowed || has_run(test));
-            }
-            Choice::All => {}
+    fn verdict(&mut self, tests: &[TestResult], mut faults: Vec<String>) -> Result<String, Failure> {
+        let Some(names) = names_with(Status::Failed, tests) else {
+            return if faults.is_empty() { Ok(summary(tests)) } else { Err(Failure::untried(faults.join("\n"))) };
+        };
+        let failed: Vec<&TestResult> = tests.iter().filter(|test| has_failed(test)).collect();
+        let ran = tests.iter().filter(|test| has_run(test)).count();
+        let message = format!("{} of {} failed: {names}", failed.len(), count(ran, "test"));
+        if !faults.is_empty() {
+            faults.push(message);
+            return Err(Failure::untried(faults.join("\n")));
         }
+        self.failed_step = (!self.is_defied).then_some(self.steps);
+        let said = failed.iter().flat_map(|test| [test.message.clone(), test.output.clone()]).collect();
+        Err(Failure { said, ..Failure::new(message) })
+    }
+
+    fn keep_wanted(&self, tests: &mut Vec<TestResult>) {
+        let mut chosen: HashSet<String> = HashSet::new();
+        for wanted in self.wanted() {
+            // A whole name means that test, and not the others that end in it.
+            let is_whole = tests.iter().any(|test| test.name == wanted);
+            let matches = if is_whole { names::is_within } else { names::is_named };
+            chosen.extend(tests.iter().filter(|test| matches(&test.name, &wanted)).map(|test| test.name.clone()));
+        }
+        // If they did not run, what failed instead says why.
+        let has_any_run = tests.iter().any(|test| has_run(test) && chosen.contains(&test.name));
+        let is_in_the_way = |test: &TestResult| !has_any_run && has_failed(test) && is_scaffold(&test.name);
+        tests.retain(|test| chosen.contains(&test.name) || is_in_the_way(test));
     }
 
     fn name_apart(&self, tests: &mut [TestResult]) {
@@ -171,10 +145,9 @@ impl Ledger {
         }
     }
 
-    /// Returns false if a test passed that is declared to fail.
-    fn apply_known(&mut self, tests: &mut [TestResult], step: &str) -> bool {
+    fn apply_known(&mut self, tests: &mut [TestResult], step: &str) {
         let before: Vec<Status> = tests.iter().map(|test| test.status).collect();
-        let is_partial = !matches!(self.choice, Choice::All);
+        let is_partial = self.is_filtered();
         let mut passed = Vec::new();
         for (known, found) in self.known.iter().zip(&mut self.found) {
             let applies = known.step.as_ref().is_none_or(|own| own == step);
@@ -195,10 +168,10 @@ impl Ledger {
         }
         for (at, reason) in &passed {
             tests[*at].status = Status::Failed;
-            tests[*at].message = format!("{DECLARED}: {reason}");
+            tests[*at].message = format!("it passed, but is declared to fail: {reason}");
         }
         excuse_parents(tests);
-        passed.is_empty()
+        self.is_defied |= !passed.is_empty();
     }
 
     /// What is wrong with a cell whose steps have all passed.
@@ -209,7 +182,6 @@ impl Ledger {
                     |name: &&String| self.tests.iter().any(|test| has_run(test) && names::is_named(&test.name, name));
                 wanted.iter().find(|name| !ran(name)).map(|name| format!("no test of the name `{name}` ran"))
             }
-            Choice::Failed { step, .. } => (self.steps < *step).then(|| "the suite that had failed did not run".into()),
             Choice::All => {
                 let unfound = self.known.iter().zip(&self.found).find(|(_, found)| !**found);
                 unfound.map(|(known, _)| format!("`knownFailure` names `{}`, and no test has that name", known.test))
@@ -222,44 +194,33 @@ impl Ledger {
         self.tests.iter().filter(|test| has_failed(test)).all(|test| shows(test, error))
     }
 
-    /// Gives a cell that has its status its tests, with those of the earlier attempt that did not run again.
+    /// Gives a cell that has its status its tests.
     pub fn enter_into(self, cell: &mut CellResult) {
         let mut tests = self.tests;
-        if let Choice::Failed { earlier, .. } = self.choice {
-            let places: HashMap<String, usize> = earlier.iter().map(|test| test.name.clone()).zip(0..).collect();
-            let again = std::mem::replace(&mut tests, earlier);
-            let kept = tests.len() - again.iter().filter(|test| places.contains_key(&test.name)).count();
-            if kept > 0 {
-                let kept = count(kept, "test");
-                cell.caveats.push(format!("only what had failed ran again; the earlier attempt stands for {kept}"));
-            }
-            for test in again {
-                match places.get(&test.name) {
-                    Some(at) => tests[*at] = test,
-                    None => tests.push(test),
-                }
-            }
-        }
         // Under a cluster that broke, a test's failure says nothing of the software.
         if matches!(cell.status, Status::KnownFailure | Status::Error) {
-            tests.iter_mut().filter(|test| has_failed(test)).for_each(|test| test.status = cell.status);
+            for test in tests.iter_mut().filter(|test| has_failed(test)) {
+                test.status = cell.status;
+            }
         }
-        let named = |status: Status| {
-            let names = tests.iter().filter(|test| test.status == status).map(|test| headline(&test.name));
-            Some(some_of(names, 5, ", ")).filter(|names| !names.is_empty())
-        };
         if cell.status == Status::Passed {
-            if let Some(names) = named(Status::Flaky) {
+            if let Some(names) = names_with(Status::Flaky, &tests) {
                 cell.status = Status::Flaky;
                 cell.message = format!("the suite's own retries passed {names}");
-            } else if let Some(names) = named(Status::KnownFailure) {
+            } else if let Some(names) = names_with(Status::KnownFailure, &tests) {
                 cell.status = Status::KnownFailure;
                 cell.message = format!("failed as declared: {names}");
             }
         }
         cell.failed_suite = self.failed_step.filter(|_| cell.status == Status::Failed);
+        cell.defies_declaration |= self.is_defied;
         cell.tests = tests;
     }
+}
+
+/// Whether a row is one of Ginkgo's nodes that set a suite up, such as `[BeforeSuite]`.
+fn is_scaffold(name: &str) -> bool {
+    names::last_part(name).contains("BeforeSuite]")
 }
 
 /// A test that says nothing itself fails because its subtests do, so it is known to fail if they all are.
@@ -267,22 +228,26 @@ fn excuse_parents(tests: &mut [TestResult]) {
     if !tests.iter().any(|test| test.status == Status::KnownFailure) {
         return;
     }
-    // A subtest ends before its parent.
-    for at in 0..tests.len() {
-        if has_failed(&tests[at]) && tests[at].message.is_empty() {
-            let prefix = format!("{}/", names::without_step(&tests[at].name));
-            let has = |status| tests.iter().any(|test| test.status == status && test.name.starts_with(&prefix));
-            if has(Status::KnownFailure) && !has(Status::Failed) {
-                tests[at].status = Status::KnownFailure;
-            }
+    let mut silent: Vec<usize> = (0..tests.len()).filter(|at| has_failed(&tests[*at])).collect();
+    silent.retain(|at| tests[*at].message.is_empty());
+    silent.sort_by_key(|at| std::cmp::Reverse(tests[*at].name.len()));
+    for at in silent {
+        let prefix = format!("{}/", names::without_step(&tests[at].name));
+        let has = |status| tests.iter().any(|test| test.status == status && test.name.starts_with(&prefix));
+        if has(Status::KnownFailure) && !has(Status::Failed) {
+            tests[at].status = Status::KnownFailure;
         }
     }
 }
 
 /// Such as `3 passed, 1 skipped`.
 fn summary(tests: &[TestResult]) -> String {
-    let statuses = [Status::Passed, Status::Flaky, Status::KnownFailure, Status::Skipped];
-    let counts = statuses.map(|status| (tests.iter().filter(|test| test.status == status).count(), status));
-    let parts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, status)| format!("{count} {status}"));
-    parts.collect::<Vec<_>>().join(", ")
+    let mut parts = Vec::new();
+    for status in [Status::Passed, Status::Flaky, Status::KnownFailure, Status::Skipped] {
+        let count = tests.iter().filter(|test| test.status == status).count();
+        if count > 0 {
+            parts.push(format!("{count} {status}"));
+        }
+    }
+    parts.join(", ")
 }

@@ -1,17 +1,23 @@
 //! Other people's test suites: how each tool is called, how its report is read, and what the tests come to.
 
+mod calls;
 mod collect;
+mod flags;
+mod ginkgo;
 mod go;
 mod junit;
 mod ledger;
 mod names;
-mod tools;
+mod printed;
+mod pytest;
+pub mod tools;
 
-pub use self::collect::{Collector, REPORT_LIMIT, Report};
-pub use self::go::read as read_go;
-pub use self::junit::read as read_junit;
-pub use self::ledger::{Choice, Exited, Ledger, Ruling, defies_declaration};
-pub use self::tools::{Format, Invocation, Request};
+pub use self::calls::{CALL_OUTPUT, CALL_REPORT, ToolCall};
+pub use self::collect::{Collector, Report, Tally, without_colours};
+pub use self::flags::Flags;
+pub use self::junit::read_file as read_junit;
+pub use self::ledger::{Choice, Exited, Ledger, defies_declaration};
+pub use self::printed::Printed;
 
 #[cfg(test)]
 mod tests;

@@ -8,6 +8,15 @@ pub(super) fn is_named(name: &str, wanted: &str) -> bool {
     format!("/{name}/").contains(&format!("/{wanted}/"))
 }
 
+/// Whether a test is `parent` or one of its subtests.
+pub(super) fn is_within(name: &str, parent: &str) -> bool {
+    name.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+pub(super) fn last_part(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name)
+}
+
 /// As [`is_named`], with `*` for any text and `?` for any character. Brackets are text, since pytest's names have them.
 pub(super) fn matcher(pattern: &str) -> Option<Regex> {
     let parts = regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");

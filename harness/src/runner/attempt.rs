@@ -79,6 +79,8 @@ impl Scenarios<'_> {
         cell.checks.shelf.clone_from(&self.options.shelf);
         cell.checks.hop = self.plan.cells[index].hop.and_then(|hop| placement.hops.get(&hop).copied());
         cell.suites.ledger = Ledger::new(tests, known_tests);
+        let turn = cell.suites.await_turn(result, &placement.script.needs, &self.options.out);
+        self.interrupt.run_until_cancelled(turn).await.context("the run was interrupted")?;
         let mut steps = Steps {
             cell,
             lease,
@@ -122,6 +124,7 @@ impl Scenarios<'_> {
         result.seconds += finally_started.elapsed().as_secs_f64();
         let kept = kept || self.keep_artifacts(&steps, &conclusion, &folder).await;
         steps.cell.stop_programs().await?;
+        let kept = kept | steps.cell.save_suite_files(&self.options.out.join(&folder))?;
 
         (result.status, result.artifacts) = (conclusion.status, kept.then_some(folder));
         result.checks = std::mem::take(&mut steps.cell.checks.assessments);
@@ -139,9 +142,7 @@ impl Scenarios<'_> {
         result.steps = std::mem::take(&mut steps.results);
         result.steps.iter_mut().for_each(|step| steps.tidy(step));
         result.message = text::head_and_tail(&steps.cell.secrets.redact(&conclusion.message), MESSAGE_LIMIT);
-        let suites = std::mem::take(&mut steps.cell.suites);
-        suites.ledger.enter_into(result);
-        result.apis = suites.apis;
+        std::mem::take(&mut steps.cell.suites).enter_into(result);
         if has_failed_finally {
             result.failed_suite = None;
         }

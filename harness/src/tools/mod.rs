@@ -1,6 +1,7 @@
 //! The external tools, kubectl and Helm, and the surroundings in which they and users' commands run.
 
 pub mod helm;
+pub mod intercept;
 pub(crate) mod kubectl;
 mod shell;
 

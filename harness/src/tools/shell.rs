@@ -20,6 +20,10 @@ pub struct Shell<'a> {
     dir: TempDir,
 }
 
+fn quoted(path: &Path) -> String {
+    text::shell_line([path.to_string_lossy()])
+}
+
 impl<'a> Shell<'a> {
     pub fn new(context: &Context, lease: &'a Lease) -> Result<Self> {
         Ok(Self { lease, dir: context.workdir.folder("cell")? })
@@ -37,7 +41,8 @@ impl<'a> Shell<'a> {
         Ok(path)
     }
 
-    fn config(&self, namespace: &str) -> Value {
+    /// What [`Self::kubeconfig`] holds.
+    pub fn config(&self, namespace: &str) -> Value {
         let mut config = Value::clone(&self.lease.access().kubeconfig);
         config["contexts"][0]["context"]["namespace"] = namespace.into();
         config
@@ -102,23 +107,28 @@ impl<'a> Shell<'a> {
 
     /// `PATH` with the cluster's kubectl in front, and at the end a helm that is fetched when it is first called.
     pub fn path(&self) -> Result<std::ffi::OsString> {
-        let quoted = |path: &Path| text::shell_line([path.to_string_lossy()]);
-        let cache = self.cache_variables().into_iter().map(|(name, value)| format!("{name}={} ", quoted(&value)));
-        let kubectl = self.script(
-            "kubectl",
-            &format!("{}exec {}", cache.collect::<String>(), quoted(&self.lease.access().kubectl)),
-        )?;
+        let mut kubectl = self.kubectl_script()?;
         let locate = format!("{} {}", quoted(&std::env::current_exe()?), LOCATE_HELM);
-        let helm = self.script("helm", &format!("helm=$({locate}) || exit 127\nexec \"$helm\""))?;
+        let mut helm = self.script("helm", &format!("helm=$({locate}) || exit 127\nexec \"$helm\""))?;
+        kubectl.pop();
+        helm.pop();
         let inherited = std::env::var_os("PATH").unwrap_or_default();
         Ok(std::env::join_paths([kubectl].into_iter().chain(std::env::split_paths(&inherited)).chain([helm]))?)
     }
 
-    /// Writes a script that adds its arguments to `command`, and returns its folder.
+    /// The cluster's own kubectl, for a user's command to call.
+    pub fn kubectl_script(&self) -> Result<PathBuf> {
+        let mut command = String::new();
+        for (name, value) in self.cache_variables() {
+            command += &format!("{name}={} ", quoted(&value));
+        }
+        self.script("kubectl", &format!("{command}exec {}", quoted(&self.lease.access().kubectl)))
+    }
+
+    /// Writes a script that adds its arguments to `command`, alone in a folder.
     fn script(&self, name: &str, command: &str) -> Result<PathBuf> {
-        let mut path = self.write(name, format!("#!/bin/sh\n{command} \"$@\"\n"))?;
+        let path = self.write(name, format!("#!/bin/sh\n{command} \"$@\"\n"))?;
         fs::set_permissions(&path, fs::Permissions::from_mode(0o700))?;
-        path.pop();
         Ok(path)
     }
 }

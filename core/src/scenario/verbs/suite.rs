@@ -13,18 +13,22 @@ use crate::yaml::Node;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Suite {
-    /// A test tool's command: a list of arguments, or text for `bash -euo pipefail`.
+    /// The command that runs the tests, as a list of arguments or as text for `bash -euo pipefail`.
     pub suite: Late<CommandLine>,
+    /// Variables that the command gets in its environment.
     #[serde(default)]
     pub env: Late<BTreeMap<String, String>>,
-    /// The working directory.
+    /// The working directory. The default is the scenario's folder.
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub dir: Late<Option<Node>>,
-    /// Where an unknown tool writes JUnit. The default is `$REPORT_DIR/*.xml`.
+    /// A glob for the JUnit that the command must write. Without it, any JUnit that it writes is read.
     #[serde(default)]
     pub junit: Late<Option<String>>,
-    /// The suite boots its own control plane, from the programs in `KUBEBUILDER_ASSETS`.
+    /// Globs for more files and folders that are kept among the cell's artifacts, whether it passes or fails.
+    #[serde(default)]
+    pub collect: Late<Vec<String>>,
+    /// The suite has to start its own control plane. A scenario that has only such steps boots no cluster.
     #[serde(default)]
     pub envtest: bool,
 }
@@ -40,9 +44,12 @@ impl VerbOptions for Suite {
             return Err(error.help("name its failing tests in `knownFailure`, with `test`"));
         }
         if step.options.retry.known() != Some(&false) {
-            return Err(InputError::new("`suite` takes no `retry`").help("`--retries` runs its failed tests again"));
+            return Err(InputError::new("`suite` takes no `retry`").help("`--retries` runs the whole cell again"));
         }
         if let Some(Some(glob)) = self.junit.known() {
+            patterns::matcher(glob)?;
+        }
+        for glob in self.collect.known().into_iter().flatten() {
             patterns::matcher(glob)?;
         }
         step.runs_suite();

@@ -1,12 +1,11 @@
 use super::*;
 
 fn read(xml: impl AsRef<[u8]>) -> Report {
-    collected(|into| read_junit("r.xml", xml.as_ref(), into))
+    collected(|into| crate::suite::junit::read("r.xml", xml.as_ref(), None, into))
 }
 
-/// What KUTTL 0.26 or Chainsaw 0.2.15 wrote.
 fn recorded(name: &str) -> Report {
-    let report = read(std::fs::read(format!("{}/tests/data/reports/{name}.xml", env!("CARGO_MANIFEST_DIR"))).unwrap());
+    let report = read(recording(&format!("{name}.xml")));
     assert_eq!(report.faults, [""; 0]);
     report
 }
@@ -22,8 +21,7 @@ fn kuttls_reports_are_read() {
     );
     assert_has(&old.tests[0].message, "failed in step 0-make\nresource ConfigMap:");
     assert_eq!(old.tests[0].seconds, 2.12);
-    let steps = ["fails/setup passed", "fails/step 0-make failed", "passes/setup passed", "passes/step 0-make passed"];
-    assert_eq!(rows(&recorded("kuttl-by-step")), steps);
+    assert_eq!(rows(&recorded("kuttl-by-step")), ["tests/fails failed", "tests/passes passed"]);
     assert!(recorded("kuttl-no-match").tests.is_empty());
 }
 
@@ -36,6 +34,51 @@ fn chainsaws_reports_are_read() {
     let new = ["needs-v1-ingress passed", "passes passed", "fails failed", "skipped skipped"];
     assert_eq!(rows(&recorded("chainsaw-1.22")), new);
     assert!(recorded("chainsaw-no-match").tests.is_empty());
+}
+
+#[test]
+fn ginkgos_reports_give_only_the_specs_that_really_ran_as_passed() {
+    let statuses = |name: &str| recorded(name).tests.iter().map(|test| test.status.name()).collect::<Vec<_>>();
+    assert_eq!(statuses("ginkgo-failed"), ["passed", "passed", "failed"]);
+    assert_eq!(statuses("ginkgo-flaky"), ["passed", "passed", "flaky"]);
+    assert_eq!(statuses("ginkgo-skipped"), ["skipped"; 3]);
+    assert_eq!(statuses("ginkgo-dry-run"), ["skipped"; 3]);
+    assert_has(&recorded("ginkgo-passed").tests[0].output, "\ngreen\n");
+}
+
+#[test]
+fn a_report_that_contradicts_its_cases_has_a_fault() {
+    for (attributes, cases, fault) in [
+        ("tests='3'", "<testcase name='a'/>", "it counts 3 tests, but has 1"),
+        ("tests='0'", "<testcase name='a'/>", "it counts 0 tests, but has 1"),
+        ("skipped='1'", "<testcase name='a'/>", "it counts 1 as skipped"),
+        ("", "<testcase name='a' status='cancelled'/>", "`cancelled`, which is not known to be a pass"),
+        (
+            "",
+            "<testsuite failures='1'><testcase name='a'/></testsuite><testcase name='b'><error/></testcase>",
+            "failure",
+        ),
+        ("", "<properties><property name='SuiteSucceeded' value='false'/></properties>", "it counts a failure"),
+    ] {
+        assert_has(&read(format!("<testsuite {attributes}>{cases}</testsuite>")).faults.concat(), fault);
+    }
+    let with_subtests = read("<testsuite name='pytest' tests='4' skipped='1'><testcase name='a'/></testsuite>");
+    assert_eq!(with_subtests.faults, [""; 0]);
+    let cases = "<testcase name='a' status='passed'><failure/></testcase><testcase name='b' status='timedout'/>";
+    assert_eq!(rows(&read(format!("<testsuite>{cases}</testsuite>"))), ["a failed", "b failed"]);
+}
+
+#[test]
+fn a_report_is_read_in_the_encoding_that_it_declares() {
+    let xml = "<testsuite name='é'><testcase name='café'><system-out>né</system-out></testcase></testsuite>";
+    for padding in ["", &" ".repeat(80)] {
+        let declared = format!("<?xml version='1.0' {padding}encoding='ISO-8859-1'?>{xml}");
+        let report = read(declared.chars().map(|letter| letter as u8).collect::<Vec<u8>>());
+        assert_eq!((rows(&report), &*report.tests[0].output), (vec!["café passed".to_owned()], "né"));
+    }
+    let declared = format!("\u{feff}<?xml version='1.0' encoding='UTF-16'?>{xml}");
+    let report = read(declared.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<u8>>());
+    assert_eq!(rows(&report), ["café passed"]);
 }
 
 #[test]

@@ -17,8 +17,7 @@ fn tests(all: &[(&str, Status)]) -> Vec<TestResult> {
 fn cell(mut ledger: Ledger, all: &[(&str, Status)], exited: Option<Exited>) -> CellResult {
     let any_failed = all.iter().any(|(_, status)| *status == Failed);
     let exited = exited.unwrap_or(if any_failed { Exited::Failing("exited with 1".into()) } else { Exited::Fine });
-    let ruling = Ruling { step: "s", exited, is_narrowed: !ledger.wanted().is_empty(), ran_to_its_end: true };
-    let recorded = ledger.record(Report { tests: tests(all), faults: Vec::new() }, &ruling);
+    let recorded = ledger.record(Report { tests: tests(all), faults: Vec::new() }, "s", &exited);
     let failure = recorded.err().map(|failure| failure.message).or_else(|| ledger.unmet());
     let mut cell = CellResult::unrun("a", "1.22".parse().unwrap(), Default::default());
     cell.status = if failure.is_some() { Failed } else { Passed };
@@ -58,26 +57,11 @@ fn a_known_failure_excuses_just_its_tests_and_has_to_happen() {
     assert_is(&cell(known(), &[("p/TestB", Passed)], None), Failed, "no test has that name");
     assert_is(&cell(known(), &[("p/TestIngress", Failed)], Some(Exited::Otherwise("died".into()))), Failed, "died");
     let mended = cell(known(), &[("p/TestIngress", Passed)], None);
-    assert!(mended.status == Failed && defies_declaration(&mended) && mended.failed_suite.is_none());
+    assert!(mended.status == Failed && mended.defies_declaration && mended.failed_suite.is_none());
     for (error, status) in [("boom", KnownFailure), ("bang", Failed)] {
         let known = knowing(serde_json::json!({"test": "a", "reason": "r", "error": error}));
         assert_eq!(cell(known, &[("a", Failed)], None).status, status);
     }
-}
-
-#[test]
-fn another_attempt_has_to_run_each_failed_test_and_keeps_the_other_results() {
-    let first = cell(Ledger::default(), &[("a", Passed), ("b", Failed), ("c", Failed)], None);
-    let again = || Ledger::new(Choice::after(&first), Vec::new());
-    assert_eq!(again().wanted(), ["b", "c"]);
-    assert_is(&cell(again(), &[("b", Passed), ("c", Skipped)], None), Failed, "did not run again: c");
-    let mut second = cell(again(), &[("a", Skipped), ("b", Passed), ("c", Passed)], None);
-    second = first.clone().retried_as(second);
-    assert_eq!(second.status, Flaky);
-    assert_eq!(second.tests.iter().map(|test| test.status).collect::<Vec<_>>(), [Passed, Flaky, Flaky]);
-
-    let killed = cell(Ledger::default(), &[("b", Failed)], Some(Exited::Otherwise("was killed".into())));
-    assert!(matches!(Choice::after(&killed), Choice::All));
 }
 
 #[test]
@@ -87,4 +71,10 @@ fn a_named_test_has_to_run_and_is_all_that_counts() {
     assert_eq!((alone.status, alone.tests.len()), (Passed, 1));
     assert_is(&cell(named(), &[("p/TestAB", Passed)], None), Failed, "no test of the name `TestA` ran");
     assert_is(&cell(named(), &[("p/TestA", Skipped)], None), Failed, "no test of the name `TestA` ran");
+}
+
+#[test]
+fn a_whole_name_leaves_out_the_tests_whose_names_end_in_it() {
+    let named = Ledger::new(Choice::Named(vec!["a/x".into()]), Vec::new());
+    assert_is(&cell(named, &[("a/x", Passed), ("b/a/x", Failed)], None), Passed, "");
 }

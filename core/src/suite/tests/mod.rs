@@ -1,6 +1,7 @@
-mod go;
+mod calls;
 mod junit;
 mod ledger;
+mod printed;
 mod tools;
 
 use super::*;
@@ -11,7 +12,12 @@ fn collected(read: impl FnOnce(&mut Collector<'_>)) -> Report {
     secrets.learn("hunter2-hunter2");
     let mut collector = Collector::new(&secrets);
     read(&mut collector);
-    collector.finish()
+    collector.finish(&[])
+}
+
+/// What KUTTL 0.26, Chainsaw 0.2.15 or Ginkgo 2.22 wrote.
+fn recording(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/tests/data/reports/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 fn rows(report: &Report) -> Vec<String> {

@@ -1,20 +1,25 @@
 //! What the audit log says of a suite: whether it talked to this cluster, and which APIs were called.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
 
 use kubematrix_core::object;
 use kubematrix_core::provenance::AGENT;
 use kubematrix_core::results::{ApiCall, Apis};
+use kubematrix_core::suite::ToolCall;
 use kubematrix_core::version::Wanted;
 
-use crate::cluster::audit::{Cursor, Request};
+use super::Met;
+use crate::cluster::audit::Request;
 use crate::step::Cell;
 
 /// Steps use these as well as suites, and operators do not.
 const COMMAND_LINE_AGENTS: [&str; 3] = ["kubectl", "Helm", "curl"];
 
 pub struct Listener {
-    from: Cursor,
+    /// How long the audit log was when the suite began.
+    from: u64,
     /// The clients of programs that `start` has left running, which talk to the cluster whatever the suite does.
     bystanders: HashSet<String>,
 }
@@ -28,6 +33,19 @@ fn has_our_credentials(request: &Request) -> bool {
     is_the_users(request) && !request.user.username.is_empty() && !request.user.username.starts_with("system:")
 }
 
+/// Tests may reach the cluster through it long after the request was made.
+fn opens_a_tunnel(request: &Request) -> bool {
+    request.object_ref.subresource == "portforward"
+}
+
+impl Met {
+    /// Whether tests may have been running when the audit log had this length.
+    fn was_testing_at(&self, place: u64) -> bool {
+        let is_during = |call: &ToolCall| (call.audit_from..call.audit_to.unwrap_or(u64::MAX)).contains(&place);
+        self.has_others || self.calls.iter().zip(&self.tallies).any(|(call, tally)| tally.ran > 0 && is_during(call))
+    }
+}
+
 impl Listener {
     pub fn begin(cell: &Cell<'_>) -> std::io::Result<Self> {
         let mut bystanders = HashSet::new();
@@ -39,30 +57,44 @@ impl Listener {
                 }
             })?;
         }
-        Ok(Self { from: Cursor::at_end(cell.audit_log().as_deref()), bystanders })
+        let log = cell.audit_log().and_then(|log| log.metadata().ok());
+        Ok(Self { from: log.map_or(0, |data| data.len()), bystanders })
     }
 
-    /// The inner error says that the suite did not talk to this cluster.
-    pub fn end(mut self, cell: &mut Cell<'_>) -> std::io::Result<Result<(), String>> {
+    /// Returns why the audit log does not show that the tests talked to this cluster, if it does not.
+    pub(super) fn end(self, cell: &mut Cell<'_>, met: &Met) -> std::io::Result<Option<String>> {
         let Some(log) = cell.audit_log() else {
             cell.caveat("nothing shows that the suite talked to this cluster, which has no audit log");
-            return Ok(Ok(()));
+            return Ok(None);
         };
-        let mut agents = HashSet::new();
-        self.from.read(&log, |request| agents.extend(has_our_credentials(&request).then_some(request.user_agent)))?;
-        let own: Vec<String> = agents.difference(&self.bystanders).cloned().collect();
-        let verdict = match (own.is_empty(), agents.is_empty()) {
-            (false, _) => Ok(()),
-            (true, true) => {
-                Err("the suite never talked to this cluster, says the audit log: it has to use $KUBECONFIG")
+        let mut log = BufReader::new(File::open(log)?);
+        let mut place = log.seek(SeekFrom::Start(self.from))?;
+        let (mut by_tests, mut by_wrapper, mut by_bystanders) = (false, false, false);
+        for line in log.split(b'\n') {
+            let line = line?;
+            let is_testing = met.was_testing_at(place);
+            place += line.len() as u64 + 1;
+            let Some(request) = serde_json::from_slice(&line).ok().filter(has_our_credentials) else { continue };
+            if self.bystanders.contains(&request.user_agent) {
+                by_bystanders = true;
+                continue;
             }
-            (true, false) => {
-                Err("the suite never talked to this cluster, as far as the audit log can tell it from the \
-                programs of `start`: it has to use $KUBECONFIG, and a program with the same client needs a `serviceAccount`")
+            by_tests |= is_testing || opens_a_tunnel(&request);
+            by_wrapper = true;
+            cell.suites.agents.insert(request.user_agent);
+        }
+        let why = match (by_tests, by_wrapper, by_bystanders) {
+            (true, ..) => return Ok(None),
+            (_, true, _) => {
+                "the tests never talked to this cluster, though the command around them did: they have to use $KUBECONFIG"
             }
+            (_, _, true) => {
+                "the suite never talked to this cluster, as far as the audit log can tell it from the programs of \
+                `start`: it has to use $KUBECONFIG, and a program with the same client needs a `serviceAccount`"
+            }
+            _ => "the suite never talked to this cluster, says the audit log: it has to use $KUBECONFIG",
         };
-        cell.suites.agents.extend(own);
-        Ok(verdict.map_err(String::from))
+        Ok(Some(why.into()))
     }
 }
 

@@ -10,24 +10,11 @@ const FAILING: &str = "<testsuite><testcase name='a'><failure/></testcase></test
 const TALK: &str = "kubectl get --raw /version";
 const IN_REPORTS: &str = r#"kubectl get --raw /version; cd "$REPORT_DIR""#;
 const REPORT: &str = r#"cp "$ROOT_DIR/clean.xml" "$REPORT_DIR""#;
-
-/// As envtest does, it boots etcd and an API server from the programs that it is given.
-const ENVTEST: &str = r#"
-cd "$(mktemp -d)"
-trap 'kill -KILL $(jobs -p); rm -rf "$PWD"' EXIT
-"$KUBEBUILDER_ASSETS/etcd" --{listen,advertise}-client-urls=unix://etcd.sock:0 --listen-peer-urls=unix://peer.sock:0 &>etcd.log &
-openssl genrsa -out key 2048
-"$KUBEBUILDER_ASSETS/kube-apiserver" --etcd-servers=unix://etcd.sock:0 --{bind,advertise}-address=127.0.0.1 \
-  --secure-port="$1" --cert-dir=pki --service-account-{,signing-}key-file=key --service-account-issuer=https://a.invalid \
-  --service-cluster-ip-range=127.96.0.0/16 --endpoint-reconciler-type=none &>server.log &
-until grep -q 'Serving securely' server.log; do kill -0 $!; sleep 0.1; done
-grep -q 'Version: v1.21' server.log
-"#;
+const LATIN_1: &[u8] = b"<?xml version='1.0' encoding='ISO-8859-1'?><testsuite><testcase name='caf\xe9'/></testsuite>";
 
 #[test]
 fn a_suite_that_could_not_have_failed_here_fails() {
     let shell = |text: String| json!([{"suite": text}]);
-    let port = kubematrix::host::free_port().unwrap().to_string();
     let bystander = json!({"start": ["python3", "-u", "${rootDir}/manager.py"], "ready": "up"});
     let cases = [
         ("sound", shell(format!("{TALK}; {REPORT}")), "passed", ""),
@@ -35,7 +22,7 @@ fn a_suite_that_could_not_have_failed_here_fails() {
         ("no-match", json!([{"suite": ["pytest", "-k", "nothing"]}]), "failed", "exited with code 5"),
         ("empty", shell(format!("{IN_REPORTS}; echo '<testsuites/>' >a.xml")), "failed", "no test ran"),
         ("misplaced", shell(format!("{IN_REPORTS}; mkdir py; echo {FAILING:?} >py/a")), "failed", "1 of 1"),
-        ("stopped", json!([{"suite": ["pytest", "${rootDir}/stops.py"]}]), "failed", "a case has no name"),
+        ("stopped", json!([{"suite": ["pytest", "${rootDir}/stops.py"]}]), "failed", "stopped before its end"),
         ("exit", shell(format!("{TALK}; {REPORT}; exit 1")), "failed", "its report shows no failed test"),
         ("cut", shell(format!("{IN_REPORTS}; echo {CLEAN:?} | head -c 31 >a.xml")), "failed", "cut short"),
         ("huge", shell(format!("{IN_REPORTS}; truncate -s 257M a.xml")), "failed", "limit of 256 MiB"),
@@ -48,7 +35,7 @@ fn a_suite_that_could_not_have_failed_here_fails() {
             "never talked",
         ),
         ("other-envtest", json!([{"suite": format!("{TALK}; {REPORT}"), "envtest": true}]), "failed", "never started"),
-        ("envtest", json!([{"suite": ["bash", "-e", "${rootDir}/envtest.sh", port], "envtest": true}]), "passed", ""),
+        ("latin-1", shell(format!(r#"{TALK}; cp "$ROOT_DIR/latin-1" "$REPORT_DIR/a.xml""#)), "passed", ""),
         (
             "hangs",
             json!([{"suite": format!("{TALK}; {REPORT}; sleep 600"), "timeout": "3s"}]),
@@ -58,7 +45,7 @@ fn a_suite_that_could_not_have_failed_here_fails() {
         ("credentials", shell(format!("{TALK}; cp \"$KUBECONFIG\" kubeconfig")), "passed", ""),
     ];
     let project = Project::new("1.21", "");
-    project.file("clean.xml", CLEAN).file("envtest.sh", ENVTEST).file("manager.py", OPERATOR);
+    project.file("clean.xml", CLEAN).file("latin-1", LATIN_1).file("manager.py", OPERATOR);
     project
         .file("stops.py", "import pytest\ndef test_a(): pytest.exit('enough', returncode=0)\ndef test_b(): assert 0\n");
     for (name, steps, ..) in &cases {
@@ -74,6 +61,7 @@ fn a_suite_that_could_not_have_failed_here_fails() {
         ran.exits(1).has(name, status, message);
     }
     assert!(ran.cell("plain-command")["caveats"].to_string().contains("exit status"));
+    assert_eq!(tests(ran.cell("latin-1")), ["café passed"]);
     assert_eq!(tests(ran.cell("upgrade")), ["before passed", "after failed"]);
     assert!(!project.path("scenarios/credentials/kubeconfig").exists());
     project.assert_nothing_is_left();

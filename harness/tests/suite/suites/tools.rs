@@ -74,7 +74,8 @@ fn a_pytest_suite_gives_a_row_for_each_test_with_no_file_of_ours() {
 
     fs::remove_file(project.path("runs")).unwrap();
     assert_eq!(suite(&["--only-failed"]).exits(1).cells().iter().map(tests).collect::<Vec<_>>(), [old, new]);
-    assert_eq!(fs::read_to_string(project.path("runs")).unwrap(), "1.18 /apis/networking.k8s.io/v1/ingresses\n");
+    let runs = || fs::read_to_string(project.path("runs")).unwrap();
+    assert_eq!((runs().matches("1.18 ").count(), runs().matches("1.22 ").count()), (3, 0));
     project.assert_nothing_is_left();
 }
 

@@ -1,0 +1,141 @@
+//! What a command's output shows of tools that gave us no report, as one that a Makefile calls by its path.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::collect::{Case, Collector, Tally, without_colours};
+use super::go::Transcript;
+use crate::results::Status;
+
+/// KUTTL and Chainsaw run their tests as subtests of these.
+const HARNESSES: [&str; 3] = ["kuttl/harness", "kuttl", "chainsaw"];
+
+/// Also as `go test -json` quotes it.
+static UNBUILT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"FAIL(?:\t|\\t)(\S+ \[(?:build|setup) failed\])").expect("it is valid"));
+static GO_PACKAGE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(ok  |FAIL)\t(\S+)\t(\(cached\)|[0-9.]+s)").expect("it is valid"));
+static PYTEST_TALLY: LazyLock<Regex> = LazyLock::new(|| {
+    let count = r"\d+ (?:subtests )?(?:passed|failed|skipped|deselected|xfailed|xpassed|warnings?|errors?|rerun)";
+    let tally = format!(r"(?:no tests ran|{count}(?:, {count})*)");
+    Regex::new(&format!(r"^(?:=+ )?({tally}) in \d+\.\d\ds(?: \(.*\))?(?: =+)?$")).expect("it is valid")
+});
+
+/// The tests, packages and suites whose results some output gives.
+#[derive(Default)]
+pub struct Printed {
+    cases: Vec<Case>,
+    /// The packages whose line `go test` has printed.
+    packages: Vec<Case>,
+    pytest_runs: Vec<Case>,
+    faults: Vec<String>,
+    shows_a_tool: bool,
+    has_bare_pass: bool,
+}
+
+impl Printed {
+    pub fn of<'a>(lines: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut printed = Self::default();
+        let mut transcript = Transcript::default();
+        for line in lines {
+            transcript.follow(line);
+            printed.follow(without_colours(line).trim_end());
+        }
+        transcript.skip_empty_parents();
+        let has_found_none = transcript.outside.contains("testing: warning: no tests to run");
+        printed.has_bare_pass &= !has_found_none && transcript.ended.is_empty() && transcript.suites.is_empty();
+        printed.shows_a_tool |= has_found_none || !transcript.ended.is_empty() || !transcript.suites.is_empty();
+        printed.cases.append(&mut transcript.suites);
+        printed.add_go_tests(transcript.ended);
+        printed
+    }
+
+    fn follow(&mut self, line: &str) {
+        self.has_bare_pass |= line == "PASS";
+        if line == "Test Suite Failed" {
+            self.cases.push(Case { name: "Ginkgo".into(), status: Status::Failed, ..Case::default() });
+        } else if let Some(unbuilt) = line.contains(" failed]").then(|| UNBUILT.captures(line)).flatten() {
+            self.faults.push(format!("a package did not run: {}", &unbuilt[1]));
+        } else if let Some(package) = GO_PACKAGE.captures(line) {
+            if &package[3] == "(cached)" {
+                self.faults.push(format!("Go replayed an earlier result of {} from its cache", &package[2]));
+            }
+            let status = verdict(&package[1] == "FAIL", !line.contains("[no tests to run]"));
+            self.packages.push(Case { name: package[2].into(), status, ..Case::default() });
+        } else if let Some(tally) = PYTEST_TALLY.captures(line) {
+            let has_failed = tally[1].contains(" failed") || tally[1].contains(" error");
+            let status = verdict(has_failed, tally[1].contains("passed"));
+            self.pytest_runs.push(Case { name: "pytest".into(), status, message: tally[1].into(), ..Case::default() });
+        } else {
+            return;
+        }
+        self.shows_a_tool = true;
+    }
+
+    fn add_go_tests(&mut self, ended: Vec<Case>) {
+        let is_harness = |case: &Case| HARNESSES.contains(&case.name.as_str());
+        let has_failed_test = ended.iter().any(|case| case.status == Status::Failed && !is_harness(case));
+        for mut case in ended {
+            if is_harness(&case) && (case.status != Status::Failed || has_failed_test) {
+                continue;
+            }
+            let own_name = HARNESSES.iter().find_map(|harness| case.name.strip_prefix(harness)?.strip_prefix('/'));
+            if let Some(name) = own_name {
+                case.name = name.into();
+            }
+            self.cases.push(case);
+        }
+    }
+
+    /// Whether a test tool has run, with or without tests.
+    pub fn shows_a_tool(&self) -> bool {
+        self.shows_a_tool
+    }
+
+    /// Whether a Go test binary has passed without naming its tests.
+    pub fn has_bare_pass(&self) -> bool {
+        self.has_bare_pass
+    }
+
+    /// Leaves out what `go test` has said of a package whose tests are known, under whichever name it passed.
+    pub(super) fn forget_package(&mut self, name: &str) {
+        self.packages.retain(|package| package.status == Status::Failed && package.name != name);
+    }
+
+    /// pytest's closing line does not say which run it closes.
+    pub(super) fn forget_pytest_run(&mut self, has_failed: bool) {
+        let own = self.pytest_runs.iter().position(|run| (run.status == Status::Failed) == has_failed);
+        if let Some(at) = own {
+            self.pytest_runs.remove(at);
+        }
+    }
+
+    /// `reported` are the tests in JUnit that the same tools may have written, which says more than their output.
+    pub fn add_to(mut self, into: &mut Collector<'_>, reported: Tally) {
+        let is_ginkgos_last_word = |case: &Case| case.name == "Ginkgo" && case.message.is_empty();
+        if self.cases.iter().any(|case| case.status == Status::Failed && !is_ginkgos_last_word(case)) {
+            self.cases.retain(|case| !is_ginkgos_last_word(case));
+        }
+        // A package passes although its tests were all skipped, so it says less than they do.
+        if !self.cases.is_empty() {
+            self.packages.retain(|package| package.status == Status::Failed);
+        }
+        for case in self.cases.into_iter().chain(self.packages).chain(self.pytest_runs) {
+            if reported.all == 0 || (case.status == Status::Failed && reported.failed == 0) {
+                into.add(case);
+            }
+        }
+        for fault in self.faults {
+            into.fault(fault);
+        }
+    }
+}
+
+fn verdict(has_failed: bool, has_passed: bool) -> Status {
+    match (has_failed, has_passed) {
+        (true, _) => Status::Failed,
+        (false, true) => Status::Passed,
+        (false, false) => Status::Skipped,
+    }
+}
