@@ -3,26 +3,39 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use super::Address;
 use crate::diagnostic::shown;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Location {
     /// A file or a folder.
     Local(PathBuf),
     StandardInput,
     /// The release's own paths as they were at this commit.
     Commit(String),
+    Published(Address),
 }
 
 impl Location {
     /// Reads it as the command line and the verb spell it.
-    pub fn parse(text: &Path) -> Self {
-        if text == Path::new("-") {
-            return Self::StandardInput;
+    pub fn parse(written: &Path) -> Self {
+        let text = written.to_str().unwrap_or_default();
+        if text == "-" {
+            Self::StandardInput
+        } else if let Some(address) = Address::parse(text) {
+            Self::Published(address)
+        } else if let Some(reference) = text.strip_prefix("git:") {
+            Self::Commit(reference.into())
+        } else {
+            Self::Local(written.into())
         }
-        match text.to_str().and_then(|text| text.strip_prefix("git:")) {
-            Some(reference) => Self::Commit(reference.into()),
-            None => Self::Local(text.into()),
+    }
+
+    /// For a command line, where a variable then takes the place of each credential.
+    pub fn with_credentials(&self) -> String {
+        match self {
+            Self::Published(address) => address.with_credentials(),
+            other => other.to_string(),
         }
     }
 
@@ -40,6 +53,7 @@ impl fmt::Display for Location {
             Self::Local(path) => f.write_str(&shown(path)),
             Self::StandardInput => f.write_str("-"),
             Self::Commit(reference) => write!(f, "git:{reference}"),
+            Self::Published(address) => address.fmt(f),
         }
     }
 }

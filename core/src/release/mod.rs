@@ -1,6 +1,8 @@
 //! Releases: their manifests with the places that they came from, what `check` finds in them, and what it concludes.
 
+mod address;
 mod assessment;
+pub mod crd;
 pub mod doubts;
 pub mod dropped;
 mod field;
@@ -15,6 +17,7 @@ pub mod secrets;
 pub mod standins;
 pub mod workload;
 
+pub use self::address::{Address, Publication};
 pub use self::assessment::{Assessment, Fetched, PhaseResult};
 pub use self::field::{Field, Segment};
 pub use self::finding::{Finding, FindingType, Phase, Verdict};

@@ -5,6 +5,7 @@ mod changes;
 pub mod chart;
 mod git;
 mod kustomize;
+mod published;
 mod shelf;
 
 use std::sync::Arc;

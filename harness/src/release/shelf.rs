@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use kubematrix_core::diagnostic::{InputError, MANIFEST_LIMIT, Source, shown};
-use kubematrix_core::release::Location;
 use kubematrix_core::release::input::{self, Inputs};
+use kubematrix_core::release::{Fetched, Location};
 use kubematrix_core::version::Wanted;
 use tokio::sync::Mutex;
 
-use super::Release;
 use super::git::Commit;
+use super::{Release, published};
 use crate::cluster::Context;
 
 /// What one `check` names.
@@ -32,6 +32,8 @@ pub struct Opened {
     pub dependencies: Release,
     /// The commits of `--from` at which the release does not exist yet.
     pub new_since: Vec<Location>,
+    /// The parts that were downloaded.
+    pub fetched: Vec<Fetched>,
     /// The first of the release's parts.
     name: String,
     /// Folders of ours, each with what findings call it.
@@ -50,6 +52,7 @@ struct Stock {
     opened: HashMap<Parts, Arc<Opened>>,
     /// By where each is, and whether its `kubeVersion` is ignored.
     releases: HashMap<(Location, bool), Release>,
+    fetched: HashMap<Location, Fetched>,
     checkouts: HashMap<Commit, PathBuf>,
     /// The files in folders that hold no Kubernetes object.
     skipped: Vec<PathBuf>,
@@ -135,6 +138,9 @@ impl Opening<'_> {
                 self.stock.releases.insert(key.clone(), release);
             }
             all.append(&self.stock.releases[&key]);
+            if let Some(fetched) = self.stock.fetched.get(location).filter(|it| !self.opened.fetched.contains(it)) {
+                self.opened.fetched.push(fetched.clone());
+            }
         }
         Ok(all)
     }
@@ -144,6 +150,11 @@ impl Opening<'_> {
             Location::Local(path) => input::read(path)?,
             Location::StandardInput => read_standard_input()?,
             Location::Commit(_) => bail!(InputError::new(format!("only the previous release can be {location}"))),
+            Location::Published(address) => {
+                let (release, fetched) = published::open(address, self.context, self.parts.ignore_kube_version).await?;
+                self.stock.fetched.insert(location.clone(), fetched);
+                return Ok(release);
+            }
         };
         self.stock.skipped.extend(skipped);
         let mut release = Release::default();

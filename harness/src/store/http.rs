@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256, Sha512};
 
 use super::package::Package;
 
-const ATTEMPTS: u32 = 3;
+pub const ATTEMPTS: u32 = 3;
 /// Checksum lists and version markers are a few lines long.
 const LONGEST_TEXT: usize = 64 * 1024;
 
@@ -50,7 +50,7 @@ fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
-fn cause(error: reqwest::Error) -> String {
+pub fn cause(error: reqwest::Error) -> String {
     if error.is_timeout() { "timed out".into() } else { anyhow!(error.without_url()).root_cause().to_string() }
 }
 
@@ -65,7 +65,7 @@ impl Http {
         }
     }
 
-    fn client(&self) -> Result<&Client, String> {
+    pub fn client(&self) -> Result<&Client, String> {
         let build = || {
             crate::host::crypto();
             let builder = Client::builder().user_agent(concat!("kubematrix/", env!("CARGO_PKG_VERSION")));
@@ -154,12 +154,17 @@ impl Http {
         }
     }
 
+    /// Waits a little longer before each further attempt. The first has the number 0.
+    pub async fn pause_before(&self, attempt: u32) {
+        tokio::time::sleep(self.patience / 60 * attempt).await;
+    }
+
     /// Downloads a package to `path`, trying again where the network fails, and checks its checksum.
     pub async fn download_verified(&self, package: &Package, path: &Path) -> Result<()> {
         let url = shown(&package.url);
         let mut failure = String::new();
         for attempt in 0..ATTEMPTS {
-            tokio::time::sleep(self.patience / 60 * attempt).await;
+            self.pause_before(attempt).await;
             let received = if package.checksum.len() == 2 * Sha512::output_size() {
                 self.download::<Sha512>(package, path).await
             } else {

@@ -5,6 +5,7 @@ mod conda;
 mod footprint;
 mod http;
 mod package;
+mod published;
 mod unpack;
 mod upstream;
 
@@ -23,6 +24,7 @@ use self::conda::Conda;
 pub use self::footprint::{Download, Footprint};
 use self::http::Http;
 use self::package::{Need, Package, Program, ProgramVersion};
+pub use self::published::digest_of;
 use self::upstream::Upstream;
 
 const DEFAULT_SOURCES: &str = "upstream,conda-forge,images";

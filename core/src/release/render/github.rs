@@ -14,7 +14,8 @@ pub fn write(entries: &[Entry]) -> Result<String, fmt::Error> {
         let level = if finding.verdict() == Verdict::Works { "warning" } else { "error" };
         let file = property(&from_repository(&finding.file));
         let title = property(&format!("{} on Kubernetes {versions}", finding.label()));
-        let message = data(&format!("{}: {}", finding.subject(), finding.message));
+        let example = finding.example.as_ref().map(|example| format!("\n\n{}", example.trim_end())).unwrap_or_default();
+        let message = data(&format!("{}: {}{example}", finding.subject(), finding.message));
         writeln!(out, "::{level} file={file},line={},title={title}::{message}", finding.line)?;
     }
     for entry in entries {

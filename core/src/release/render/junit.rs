@@ -66,5 +66,5 @@ fn ending(exit: Exit, verdict: Verdict, message: &str, details: String) -> Endin
 }
 
 fn line(finding: &Finding) -> String {
-    format!("{}: {}\n", finding.place(), finding.summary())
+    format!("{}: {}\n{}", finding.place(), finding.summary(), finding.example.as_deref().unwrap_or_default())
 }

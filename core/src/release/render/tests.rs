@@ -72,6 +72,18 @@ fn only_what_was_checked_and_works_exits_0() {
 }
 
 #[test]
+fn every_format_shows_a_findings_object_whole() {
+    let mut cell = checked(22, &[(FindingType::CrdIncompatible, "CustomResourceDefinition/a")], &[]);
+    cell.checks[0].findings[0].example = Some(format!("kind: Vase\nspec: {}\nend: here\n", "a".repeat(900)));
+    let results = results(vec![cell]);
+    for format in [Format::Text, Format::Json, Format::Junit, Format::Github] {
+        let look = Look { format, colour: false, started_at: results.started_at };
+        let shown = render(&Entry::all(&results, false), &look).unwrap();
+        assert!(shown.contains(&"a".repeat(900)) && shown.contains("end: here"), "{shown}");
+    }
+}
+
+#[test]
 fn users_text_stays_text_in_annotations_and_xml() {
     let first = "::error file=a%2C b%3Ac.yaml,line=7,title=rejected on Kubernetes 1.18::\
                  Service/dex spec.x: 100%25 <bad> ]]> ␀%0A::error::injected";

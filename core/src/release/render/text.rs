@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use console::Style;
 
 use super::{Entry, across_versions, caveats, sentence};
-use crate::release::Verdict;
+use crate::release::{Fetched, Verdict};
 use crate::report::text::{clean, one_line};
 use crate::results::NodeKind;
 use crate::version::Wanted;
@@ -17,6 +17,9 @@ pub fn write(entries: &[Entry], colour: bool) -> Result<String, fmt::Error> {
         let heading = style(finding.verdict().max(Verdict::Unknown), colour).apply_to(heading);
         writeln!(out, "{}: {heading}: {}", one_line(&finding.place()), one_line(&finding.subject()))?;
         writeln!(out, "    {}", indented(&finding.message))?;
+        for line in finding.example.iter().flat_map(|example| example.lines()) {
+            writeln!(out, "        {}", clean(line))?;
+        }
     }
     if !out.is_empty() {
         out.push('\n');
@@ -35,6 +38,9 @@ pub fn write(entries: &[Entry], colour: bool) -> Result<String, fmt::Error> {
             }
         }
     }
+    for Fetched { source, digest } in fetched(entries) {
+        writeln!(out, "fetched: {} ({digest})", one_line(source))?;
+    }
     for caveat in caveats(entries) {
         writeln!(out, "caveat: {}", one_line(caveat))?;
     }
@@ -42,6 +48,17 @@ pub fn write(entries: &[Entry], colour: bool) -> Result<String, fmt::Error> {
         out += "The API servers were real; the node was simulated, so no image ran.\n";
     }
     Ok(format!("{out}\n{}\n", sentence(entries)))
+}
+
+/// Each download once.
+fn fetched(entries: &[Entry]) -> Vec<&Fetched> {
+    let mut all = Vec::new();
+    for fetched in entries.iter().flat_map(|entry| &entry.fetched) {
+        if !all.contains(&fetched) {
+            all.push(fetched);
+        }
+    }
+    all
 }
 
 fn style(verdict: Verdict, colour: bool) -> Style {

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Mode, VerbOptions};
 use crate::diagnostic::InputError;
-use crate::release::{FindingType, Location, Phase, input};
+use crate::redact::KNOWN;
+use crate::release::{FindingType, Location, Phase, Publication, input};
 use crate::scenario::compile::Planning;
 use crate::scenario::{Answer, Files, Late};
 use crate::yaml::Node;
@@ -15,7 +16,7 @@ use crate::yaml::Node;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Check {
-    /// The release: a file, a folder, a kustomization, a chart, or a list of those.
+    /// The release: a file, a folder, a kustomization, a chart, the address of a published one, or a list of those.
     #[schemars(with = "Vec<String>")]
     pub check: Late<Vec<Node>>,
     /// The previous release, which is installed first. `git:REF` is the release at that commit.
@@ -109,6 +110,10 @@ fn plan_part(step: &mut Planning<'_, '_>, part: &Node, may_be_commit: bool) -> R
             step.needs().helm |= read.inputs.iter().any(|input| matches!(input, input::Input::Chart(_)));
             Ok(())
         }
+        Location::Published(address) => {
+            step.needs().helm |= address.publication().map_err(|error| error.or_at(&part.span))? != Publication::File;
+            Ok(())
+        }
         Location::StandardInput => Err(part.span.error("a scenario cannot read standard input")),
         Location::Commit(_) if !may_be_commit => Err(part.span.error("only `from` can name a commit")),
         _ => Ok(()),
@@ -125,6 +130,10 @@ impl Check {
                 // Findings spell a path as it was written, wherever that leads to the same place from here.
                 let is_the_same = written.canonicalize().ok() == found.canonicalize().ok();
                 Ok(Location::Local(if is_the_same { written } else { found }))
+            }
+            Location::Published(address) => {
+                address.teach(&KNOWN);
+                Ok(Location::Published(address))
             }
             elsewhere => Ok(elsewhere),
         }

@@ -43,7 +43,7 @@ pub struct Args {
 // What is asked, and of which versions.
 #[derive(clap::Args, Clone, Default)]
 pub struct Question {
-    /// Files, folders, kustomizations, charts, or - for standard input
+    /// Files, folders, kustomizations, charts, - for standard input, or what is published at an https:// URL, an oci:// reference or REPO_URL#CHART@VERSION
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
     /// Versions, such as 1.21, 1.17.5, 1.16..1.22 or a list of those; or `declared` for the chart's kubeVersion [default: those in matrix.toml]

@@ -87,7 +87,7 @@ impl<'a> Planner<'a> {
                 continue;
             }
             let versions = self.versions_of(&opened).await?;
-            let release = question.each.then(|| shown(&paths[0]));
+            let release = question.each.then(|| Location::parse(&paths[0]).to_string());
             rows.extend(self.with_values(Row { release, opened, paths: paths.clone(), own_values: None, versions })?);
         }
         for row in &rows {
@@ -134,6 +134,9 @@ impl<'a> Planner<'a> {
     async fn has_changed(&self, release: &Path) -> Result<bool> {
         let question = self.question;
         let Some(reference) = &question.changed_since else { return Ok(true) };
+        if Location::parse(release).local().is_none() {
+            return Ok(true);
+        }
         let mut also_read = question.values.clone();
         also_read.extend(self.context.config.path.clone());
         for location in locations(&question.with) {
@@ -215,7 +218,7 @@ impl<'a> Planner<'a> {
         let mut generated = Vec::new();
         for row in rows {
             let scenario = self.scenario(row)?;
-            let subject = shell_line(self.words(row));
+            let subject = shell_line(self.words(row, Location::to_string));
             generated.push(GeneratedRow {
                 scenario,
                 versions: row.versions.clone(),
@@ -276,16 +279,16 @@ impl<'a> Planner<'a> {
     }
 
     /// The arguments that change a row's answer.
-    fn words(&self, row: &Row) -> Vec<String> {
+    fn words(&self, row: &Row, spell: fn(&Location) -> String) -> Vec<String> {
         let question = self.question;
         let mut words = vec![CHECK_NAME.to_owned()];
-        words.extend(locations(&row.paths).iter().map(Location::to_string));
+        words.extend(locations(&row.paths).iter().map(spell));
         for from in locations(&question.from) {
             if !row.opened.new_since.contains(&from) {
-                words.push(format!("--from={from}"));
+                words.push(format!("--from={}", spell(&from)));
             }
         }
-        words.extend(locations(&question.with).iter().map(|with| format!("--with={with}")));
+        words.extend(locations(&question.with).iter().map(|with| format!("--with={}", spell(with))));
         let mode = question.mode.and_then(|mode| mode.to_possible_value());
         words.extend(mode.map(|mode| format!("--mode={}", mode.get_name())));
         let namespace = question.namespace.as_ref().filter(|namespace| *namespace != DEFAULT_NAMESPACE);
@@ -301,7 +304,7 @@ impl<'a> Planner<'a> {
     }
 
     fn repro(&self, row: &Row) -> CommandWords {
-        CommandWords { leading: self.words(row), trailing: Vec::new() }
+        CommandWords { leading: self.words(row, Location::with_credentials), trailing: Vec::new() }
     }
 }
 

@@ -6,6 +6,7 @@ mod kubectl;
 mod phases;
 mod pods;
 mod provider;
+mod stored;
 mod trial;
 mod write;
 

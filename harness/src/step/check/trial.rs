@@ -60,7 +60,7 @@ impl<'a> Trial<'a> {
             installer: Installer::new(cell.lease, writer, namespace).await?,
             applied: Vec::new(),
             attempts: Vec::new(),
-            assessment: Assessment::default(),
+            assessment: Assessment { fetched: opened.fetched.clone(), ..Assessment::default() },
             unrelated_namespace: cell.namespace.clone(),
         })
     }

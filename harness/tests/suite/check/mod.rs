@@ -1,9 +1,11 @@
 //! `check`, `scan` and `init`, through the command line and on real API servers.
 
+mod crds;
 mod evidence;
 mod init;
 mod installs;
 mod life;
+mod published;
 mod rows;
 mod scan;
 

@@ -34,7 +34,9 @@ impl Trial<'_> {
         for attempt in &previous.installed_charts {
             self.await_claims(&attempt.rendered).await?;
         }
+        let stored = Box::pin(self.store_custom_objects()).await?;
         let mut findings = self.install_release(&previous).await?;
+        findings.extend(Box::pin(self.try_custom_objects(stored)).await?);
         findings.extend(self.installer.check_pods().await?);
         for file in &opened.release.files {
             if let Some(why) = self.installer.writer.kubectl.misreads(file).await? {
