@@ -256,3 +256,6 @@ pub fn with_query(path: &str, parameters: &[(&str, &str)]) -> String {
 pub fn segment(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }
+
+#[cfg(test)]
+mod tests;
