@@ -33,12 +33,23 @@ pub struct Args {
     /// What to print
     #[arg(long, default_value = "text")]
     format: Format,
-    /// Exit with 3 if anything could not be read
-    #[arg(long)]
+    /// Report this, but do not let it change the exit code
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    allow: Vec<Allowance>,
+    /// Exit with 1 also for counted requests that may all be of writers that have moved on
+    #[arg(long, conflicts_with = "allow")]
     strict: bool,
     /// What the target's API server is made of
     #[arg(long, default_value_t = Backend::SIMULATED)]
     backend: Backend,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Allowance {
+    /// Something could not be read
+    Incomplete,
+    /// The server has counted reads, which it forgets only when it restarts
+    Requests,
 }
 
 pub async fn run(args: Args, config: &ConfigFlag) -> Ending {
@@ -71,9 +82,13 @@ async fn look(session: &mut Session, existing: &Existing, args: &Args) -> Result
 
 fn show(report: &Report, args: &Args) -> Result<Exit> {
     say(&scan::render(report, args.format)?);
-    if !report.findings.is_empty() {
+    let counts_requests = !args.allow.contains(&Allowance::Requests);
+    let is_requested = report.requested.iter().any(|requested| requested.has_readers || args.strict);
+    if !report.findings.is_empty() || (counts_requests && is_requested) {
         return Ok(Exit::Failed);
     }
     ensure!(report.objects > 0, "no object could be read, so the scan shows nothing");
-    Ok(if args.strict && !report.unseen.is_empty() { Exit::Broken } else { Exit::Fine })
+    let is_whole = report.unseen.is_empty() || args.allow.contains(&Allowance::Incomplete);
+    ensure!(is_whole, "the scan is incomplete; if what it could not see does not matter, pass --allow incomplete");
+    Ok(Exit::Fine)
 }

@@ -3,6 +3,7 @@
 mod evidence;
 mod helm;
 mod render;
+mod requests;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -17,6 +18,7 @@ use serde_json::Value;
 use self::evidence::Evidence;
 use self::helm::{Listed, Revision};
 pub use self::render::{Format, render};
+use self::requests::Requested;
 use crate::api::{Api, ApiError, Discovery, METADATA_ONLY, Resource, with_query};
 use crate::tools::helm::Record;
 
@@ -32,6 +34,7 @@ pub struct Report {
     /// How many objects were read.
     pub objects: usize,
     pub findings: Vec<Finding>,
+    pub requested: Vec<Requested>,
     pub unseen: Vec<Unseen>,
 }
 
@@ -56,6 +59,12 @@ pub struct Finding {
 pub struct Unseen {
     pub what: String,
     pub reason: String,
+}
+
+impl Unseen {
+    fn of(what: String, error: &ApiError) -> Self {
+        Self { what, reason: if error.is(403) { "forbidden".into() } else { error.to_string() } }
+    }
 }
 
 /// Where to look.
@@ -106,6 +115,7 @@ pub async fn scan(api: &Api, scope: &Scope, target: Wanted, serves: &Discovery) 
     for group in live.unreachable.iter().filter(|group| object::is_built_in(group)) {
         scan.unseen.push(Unseen { what: group.clone(), reason: "its discovery does not answer".into() });
     }
+    let requested = scan.requests(&live).await?;
     let by_helm = scan.releases(&live).await?;
     // Events are gone within hours, and what CRDs serve does not change with the cluster's version.
     let lasting = |resource: &&Resource| object::is_built_in(&resource.api_version) && resource.plural != "events";
@@ -117,7 +127,7 @@ pub async fn scan(api: &Api, scope: &Scope, target: Wanted, serves: &Discovery) 
         let object = format!("{kind}/{name}");
         Finding { object, namespace, kind, api_version, evidence, survives: !offered.is_empty(), offered }
     });
-    Ok(Report { version, target, objects: scan.objects, findings: findings.collect(), unseen: scan.unseen })
+    Ok(Report { version, target, objects: scan.objects, findings: findings.collect(), requested, unseen: scan.unseen })
 }
 
 fn offered(target: &Discovery, kind: &str) -> Vec<String> {
@@ -126,6 +136,21 @@ fn offered(target: &Discovery, kind: &str) -> Vec<String> {
 }
 
 impl Scan<'_> {
+    /// The server does not count requests by namespace, so a scan of one has no use for them.
+    async fn requests(&mut self, live: &Discovery) -> Result<Vec<Requested>> {
+        if matches!(self.scope, Scope::Namespace(_)) {
+            return Ok(Vec::new());
+        }
+        match self.api.get_text("/metrics").await {
+            Ok(metrics) => Ok(requests::lacking(&metrics, live, self.target)),
+            Err(error @ ApiError::Refused { .. }) => {
+                self.unseen.push(Unseen::of("the count of requests in /metrics".into(), &error));
+                Ok(Vec::new())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
     /// Reads Helm's records. Returns the objects that they list.
     async fn releases(&mut self, live: &Discovery) -> Result<HashSet<Identity>> {
         let mut records = Vec::new();
@@ -247,7 +272,7 @@ impl Scan<'_> {
         {
             what = format!("{what} outside {namespace}");
         }
-        self.unseen.push(Unseen { what, reason: if error.is(403) { "forbidden".into() } else { error.to_string() } });
+        self.unseen.push(Unseen::of(what, &error));
         Ok(())
     }
 }
@@ -256,8 +281,8 @@ impl Scan<'_> {
 async fn pages(api: &Api, path: &str, accept: &str, visit: &mut impl FnMut(Value)) -> Result<(), ApiError> {
     let mut token = String::new();
     loop {
-        let request = Request::get(with_query(path, &[("continue", &token)])).header(ACCEPT, accept);
-        let body = api.exchange(request, Vec::new()).await?.accepted()?.body;
+        let request = || Request::get(with_query(path, &[("continue", &token)])).header(ACCEPT, accept);
+        let body = api.patiently(request, &[], true).await?.body;
         let page: Page = serde_json::from_slice(&body)
             .map_err(|error| ApiError::Unreachable(format!("its answer is not a list: {:?}", error.classify())))?;
         page.items.into_iter().flatten().for_each(&mut *visit);

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use kubematrix_core::report::text::{count, one_line};
 use serde::Serialize;
 
-use super::{Finding, Report};
+use super::{Finding, Report, Requested};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -60,6 +60,9 @@ fn text(report: &Report) -> Result<String> {
         }
         writeln!(out, "  {consequence}\n")?;
     }
+    for requested in &report.requested {
+        writeln!(out, "{}\n", request_text(requested, report))?;
+    }
     let mut by_reason: IndexMap<_, Vec<&str>> = IndexMap::new();
     report.unseen.iter().for_each(|unseen| by_reason.entry(&unseen.reason).or_default().push(&unseen.what));
     for (reason, what) in by_reason {
@@ -68,8 +71,20 @@ fn text(report: &Report) -> Result<String> {
     Ok(format!("{out}{}\n", summary(report)))
 }
 
+fn request_text(requested: &Requested, report: &Report) -> String {
+    let Requested { api_version, resource, reads, writes, has_readers, offered } = requested;
+    let instead = offered.first().map_or("nothing replaces it".into(), |api| format!("it offers {api}"));
+    let heading = one_line(&format!("{} does not serve {resource} in {api_version}; {instead}.", report.target));
+    let counts = format!("{} and {}", count(*reads as usize, "read"), count(*writes as usize, "write"));
+    let advice = match has_readers {
+        true => "Some are of clients that only read, which no object shows. The cluster's audit log names them.",
+        false => "All may be of writers, and the objects show whether those have moved on. So this is only a note.",
+    };
+    format!("{heading}\n    The server has counted {counts} since it started.\n  {advice}")
+}
+
 fn summary(report: &Report) -> String {
-    let Report { version, target, objects, findings, unseen } = report;
+    let Report { version, target, objects, findings, requested, unseen } = report;
     let found = findings.chunk_by(|a, b| (&a.object, &a.namespace) == (&b.object, &b.namespace)).count();
     let found = match found {
         0 => "none was".into(),
@@ -77,5 +92,10 @@ fn summary(report: &Report) -> String {
         more => format!("{more} were"),
     };
     let gaps = if unseen.is_empty() { "" } else { "; the scan is incomplete" };
-    format!("read {} on {version}: {found} written with an API that {target} lacks{gaps}", count(*objects, "object"))
+    let readers = match requested.iter().filter(|requested| requested.has_readers).count() {
+        0 => String::new(),
+        apis => format!(", and clients read through {} that it lacks", count(apis, "API")),
+    };
+    let read = count(*objects, "object");
+    format!("read {read} on {version}: {found} written with an API that {target} lacks{readers}{gaps}")
 }

@@ -92,7 +92,19 @@ async fn old_writes_are_found_without_a_write_and_not_once_they_are_migrated() {
     install(true, "apply");
     assert!(run(&project, SCAN, 0).stdout.contains("none was written with an API that 1.22 lacks"));
     client(&access.kubectl, "delete ingress helmed");
-    assert!(run(&project, &format!("{limited} --strict"), 3).stdout.ends_with("the scan is incomplete\n"));
+    assert!(run(&project, limited, 3).stdout.ends_with("the scan is incomplete\n"));
+    run(&project, &format!("{limited} --allow incomplete"), 0);
+
+    // The server still counts the old writes, and now a client that only reads.
+    run(&project, &format!("{SCAN} --strict"), 1);
+    for api in ["networking.k8s.io", "extensions"] {
+        client(&access.kubectl, &format!("get ingresses.v1beta1.{api}"));
+    }
+    let report = json(run(&project, &format!("{SCAN} --format json"), 1));
+    let readers = report["requested"].as_array().unwrap().iter().filter(|each| each["hasReaders"] == true);
+    let apis: Vec<&Value> = readers.map(|each| &each["apiVersion"]).collect();
+    assert_eq!(apis, ["extensions/v1beta1", "networking.k8s.io/v1beta1"]);
+    assert!(run(&project, &format!("{SCAN} --allow requests"), 0).stdout.contains("clients that only read"));
     lease.cluster.teardown().await.unwrap();
     assert!(run(&project, SCAN, 3).stderr.contains("does not answer"));
     run(&project, "scan --kubeconfig absent --target 1.22", 2);
@@ -115,6 +127,12 @@ async fn the_revision_that_helm_will_upgrade_from_is_read_in_secrets_and_config_
         project.file("chart/templates/a.yaml", format!("{}---\n{service}", ingress(driver, migrated)));
         client(&helm, driver, &format!("upgrade --install {driver} chart"), i32::from(port > 65535));
     };
+    // What the control plane asks for itself, also to empty a namespace, is left out.
+    client(&access.kubectl, "", "create namespace brief", 0);
+    client(&access.kubectl, "", "delete namespace brief", 0);
+    assert!(access.api.get_text("/metrics").await.unwrap().contains("deprecated_apis{group=\"extensions\""));
+    assert_eq!(json(run(&project, &format!("{SCAN} --strict --format json"), 0))["requested"], json!([]));
+
     upgrade("secret", false, 80);
     upgrade("secret", true, 99999);
     upgrade("configmap", false, 80);
