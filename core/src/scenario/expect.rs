@@ -10,6 +10,7 @@ use crate::yaml::Node;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Expect {
+    /// The entry applies only if this condition holds.
     #[serde(rename = "when")]
     #[schemars(with = "Option<When>")]
     _when: Option<Node>,

@@ -9,6 +9,8 @@ mod folders;
 mod late;
 mod notes;
 pub mod patterns;
+#[cfg(test)]
+mod reference;
 pub mod schema;
 mod secrets;
 mod step;

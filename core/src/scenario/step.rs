@@ -52,21 +52,22 @@ pub struct Options {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct CommonKeys {
-    /// What reports, `knownFailure`, `stop` and `logs` call the step.
+    /// The name by which reports and other steps know the step.
     #[serde(rename = "name")]
     _name: Late<Option<String>>,
-    /// The step runs only if this holds.
+    /// The step runs only if this condition holds.
     #[serde(rename = "when")]
     #[schemars(with = "Option<When>")]
     _when: Option<Node>,
+    /// How long the step may take, such as `90s` or `3m`. The default is the scenario's `stepTimeout`.
     timeout: Late<Option<Seconds>>,
-    /// What the step must come to. The first entry that matches applies.
+    /// What the step must come to. Of a list, the first entry whose `when` holds applies.
     #[schemars(with = "Vec<Expect>")]
     expect: Option<Node>,
-    /// The default is the scenario's own.
+    /// The step's default namespace, in place of the scenario's own.
     #[schemars(with = "Option<String>")]
     namespace: Late<Option<Namespace>>,
-    /// Repeats the step until `expect` is met.
+    /// `true` repeats the step until `expect` is met or its time is up.
     retry: Late<bool>,
 }
 

@@ -165,7 +165,7 @@ fn the_manual_names_every_key_of_the_schemas() {
         own.chain(inside.flat_map(keys)).collect()
     }
     let read = |page: &str| std::fs::read_to_string(crate::support::repository().join("docs").join(page)).unwrap();
-    let manual = ["scenarios.md", "verbs.md", "configuration.md", "suites.md"].map(read).concat();
+    let manual = ["scenarios.md", "reference/verbs.md", "configuration.md", "suites.md"].map(read).concat();
     for document in ["scenario", "matrix"] {
         let keys =
             keys(&serde_json::from_str(&Project::new("1.21", "").run(&["schema", document]).exits(0).stdout).unwrap());

@@ -12,24 +12,25 @@ use crate::yaml::Node;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Apply {
-    /// A file, a folder, an object, or a list of those. It is given to that version's kubectl.
+    /// A file, a folder, an object, or a list of those.
     pub apply: Late<Node>,
+    /// How kubectl writes the objects. The default is `client`.
     #[serde(default)]
     pub mode: Mode,
-    /// False turns kubectl's validation off.
+    /// `false` turns kubectl's validation off.
     #[serde(default = "yes")]
     pub validate: bool,
-    /// Another kubectl than the cluster's: a version, or a skew such as "+1".
+    /// Another kubectl than the cluster's: a version, or a skew such as `"+1"`.
     pub kubectl: Option<Skew>,
-    /// The folder is a kustomization.
+    /// `true` renders the folder with kubectl's kustomize, which it has from 1.14.
     #[serde(default)]
     pub kustomize: bool,
     /// Whether a folder's subfolders count. It must be set if one of them holds manifests.
     pub recursive: Option<bool>,
-    /// Expands variables in the files.
+    /// `true` expands variables in the files.
     #[serde(default)]
     pub template: bool,
-    /// False goes on before the CRDs and webhooks that it wrote are in force.
+    /// `false` goes on before the CRDs and webhooks that it wrote are in force, to show a race.
     #[serde(default = "yes")]
     pub wait_served: bool,
 }

@@ -12,22 +12,23 @@ use crate::yaml::Node;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Assert {
-    /// A file or a partial object. The step waits until every document matches.
+    /// A file, a folder, a partial object, or a list of those.
     pub assert: Late<Node>,
+    /// How a list in a document is compared. The default is `subset`.
     #[serde(default)]
     pub lists: Lists,
-    /// Exactly this many objects must match.
+    /// Exactly this many objects must match the whole document.
     #[serde(default)]
     pub count: Late<Option<u32>>,
-    /// For how long it must go on matching.
+    /// The documents must go on matching for this long, and the server must still answer at the end.
     pub holds: Option<Seconds>,
-    /// CEL expressions that must be true of `self`.
+    /// CEL expressions that must be true of the object, `self`.
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     pub cel: Late<Vec<Expression>>,
     /// Whether a folder's subfolders count. It must be set if one of them holds manifests.
     pub recursive: Option<bool>,
-    /// Expands variables in the files.
+    /// `true` expands variables in the files.
     #[serde(default)]
     pub template: bool,
 }

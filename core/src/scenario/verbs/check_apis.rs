@@ -11,7 +11,7 @@ use crate::scenario::{Answer, Skew};
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CheckApis {
-    /// `next` or a version, which must serve every API that the scenario has used.
+    /// The version that must serve every API that the scenario has used, or `next`.
     pub check_apis: Skew,
 }
 

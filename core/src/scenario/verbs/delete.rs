@@ -11,16 +11,17 @@ use crate::yaml::Node;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Delete {
-    /// A file, a folder, an object or a target. The step waits until it is gone.
+    /// A target, or a file, a folder or an object.
     pub delete: Late<Node>,
+    /// The labels that select the objects, if the target is only a kind.
     #[serde(default)]
     pub selector: Late<Selector>,
-    /// What happens to dependents.
+    /// What becomes of dependents. The default is `background`.
     #[serde(default)]
     pub cascade: Cascade,
     /// Whether a folder's subfolders count. It must be set if one of them holds manifests.
     pub recursive: Option<bool>,
-    /// Expands variables in the files.
+    /// `true` expands variables in the files.
     #[serde(default)]
     pub template: bool,
 }

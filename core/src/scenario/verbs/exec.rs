@@ -10,12 +10,14 @@ use crate::scenario::{Answer, CommandLine, Late, Selector, Target};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Exec {
-    /// A Pod, or a target with Pods.
+    /// A Pod, or a target that has Pods.
     pub exec: Late<Target>,
+    /// The labels that select the objects, if the target is only a kind.
     #[serde(default)]
     pub selector: Late<Selector>,
-    /// Text for `sh -c`, in which variables are not expanded, or a list of arguments.
+    /// Text for `sh -e`, or a list of arguments.
     pub command: Late<CommandLine>,
+    /// The container, if the Pod has several.
     #[serde(default)]
     pub container: Late<Option<String>>,
 }

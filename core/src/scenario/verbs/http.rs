@@ -13,16 +13,19 @@ use crate::yaml::Node;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Http {
-    /// `service/NAME` or `pod/NAME`, reached through the API server.
+    /// `service/NAME` or `pod/NAME`.
     pub http: Late<Target>,
-    /// A number or a name. The default is the Service's first port.
+    /// A port's number or name. The default is the first port.
     #[serde(default)]
     #[schemars(with = "Option<Node>")]
     pub port: Late<Option<String>>,
+    /// The path to ask for. The default is `/`.
     #[serde(default)]
     pub path: Late<Option<String>>,
+    /// The protocol. The default is `http`.
     #[serde(default)]
     pub scheme: Scheme,
+    /// The request's headers. The API server does not pass `Authorization` on, so that one is refused.
     #[serde(default)]
     pub headers: Late<BTreeMap<String, String>>,
 }

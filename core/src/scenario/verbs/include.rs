@@ -14,10 +14,10 @@ use crate::yaml::Node;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Include {
-    /// A file of steps.
+    /// A file that holds a list of steps, or a map with `steps`.
     #[schemars(with = "String")]
     pub include: Late<Node>,
-    /// Variables that hold inside it.
+    /// Variables that hold inside the file.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Node>")]
     vars: IndexMap<Name, Node>,

@@ -12,17 +12,21 @@ use crate::scenario::{Answer, Late, Selector, Target, Text};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Logs {
-    /// The name of a `start` step, or a target with Pods.
+    /// The name of a `start` step, or a target that has Pods.
     pub logs: Late<String>,
+    /// The labels that select the objects, if the target is only a kind.
     #[serde(default)]
     pub selector: Late<Selector>,
+    /// The step waits until the log has each of these texts.
     #[serde(default)]
     pub contains: Late<Vec<Text>>,
+    /// No line may have one of these texts, until the last step has ended.
     #[serde(default)]
     pub lacks: Late<Vec<Text>>,
+    /// Only this container's log is read.
     #[serde(default)]
     pub container: Late<Option<String>>,
-    /// The name of an earlier step. Only what was written since it began counts.
+    /// The name of an earlier step. Only what was written since it began counts, for a Pod by its node's clock.
     #[serde(default)]
     pub since: Late<Option<String>>,
     /// The name of this step or of a later one. `lacks` holds until that step has ended, and not until the last has.

@@ -11,13 +11,17 @@ use crate::yaml::{Kind, Node};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Patch {
+    /// The target to patch.
     pub patch: Late<Target>,
+    /// The labels that select the objects, if the target is only a kind.
     #[serde(default)]
     pub selector: Late<Selector>,
-    /// The patch.
+    /// The patch itself.
     pub with: Late<Node>,
+    /// The type of the patch. The default is `merge`.
     #[serde(default, rename = "type")]
     pub kind: PatchKind,
+    /// The subresource to patch, such as `status`.
     pub subresource: Option<String>,
 }
 

@@ -13,11 +13,12 @@ use crate::yaml::Node;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Run {
-    /// Text for `bash -euo pipefail`, in which variables are not expanded, or a list of arguments.
+    /// Text for `bash -euo pipefail`, or a list of arguments.
     pub run: Late<CommandLine>,
+    /// More environment variables for the command.
     #[serde(default)]
     pub env: Late<BTreeMap<String, String>>,
-    /// The working directory.
+    /// The working directory. The default is the scenario's folder.
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub dir: Late<Option<Node>>,

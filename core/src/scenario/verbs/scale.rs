@@ -10,9 +10,12 @@ use crate::scenario::{Answer, Late, Selector, Target};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Scale {
+    /// The target to scale.
     pub scale: Late<Target>,
+    /// The labels that select the objects, if the target is only a kind.
     #[serde(default)]
     pub selector: Late<Selector>,
+    /// The number of replicas that it is to have.
     pub replicas: Late<u32>,
 }
 

@@ -14,24 +14,27 @@ use crate::yaml::Node;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Start {
-    /// A program that runs on this host until the scenario ends. `stop` and `logs` know it by the step's `name`.
+    /// The program, as text for `bash -euo pipefail` or as a list of arguments.
     pub start: Late<CommandLine>,
-    /// `[namespace/]name`: whose permissions it has. The default is the administrator's.
+    /// The ServiceAccount, as `[namespace/]name`, whose rights it has in place of the administrator's.
     #[serde(default)]
     pub service_account: Late<Option<String>>,
+    /// More environment variables for the command.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, String>")]
     pub env: Late<BTreeMap<String, String>>,
-    /// The working directory.
+    /// The working directory. The default is the scenario's folder.
     #[serde(default)]
     #[schemars(with = "Option<String>")]
     pub dir: Late<Option<Node>>,
-    /// The step waits for this in its log.
+    /// The step waits for this text in the log.
     #[serde(default)]
     pub ready: Late<Option<Text>>,
-    /// Variables that each get a free port.
+    /// Names of variables that each get a free port.
     #[serde(default)]
     pub ports: Vec<Name>,
+    /// Sends the webhook calls for a `service` to the program. It may also name that Service's `namespace`, and a fixed
+    /// `port` on which the program listens.
     pub serve: Option<Serve>,
     /// What follows if the ServiceAccount is denied a request. Unless this is set, the cell fails if such a request is
     /// never allowed afterwards.

@@ -10,10 +10,12 @@ use crate::scenario::{Answer, Late, Selector, Target};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Wait {
+    /// The target to wait for.
     pub wait: Late<Target>,
+    /// The labels that select the objects, if the target is only a kind.
     #[serde(default)]
     pub selector: Late<Selector>,
-    /// `rollout`, `delete`, `condition=Ready` or `condition=Ready=False`.
+    /// `rollout`, which is the default, `delete`, `condition=Ready` or `condition=Ready=False`.
     #[serde(default, rename = "for")]
     #[schemars(with = "Option<String>")]
     pub goal: Late<Goal>,
