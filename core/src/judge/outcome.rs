@@ -36,6 +36,8 @@ pub struct Outcome {
     pub dropped: Vec<String>,
     /// There was nothing to do, so the step is skipped.
     pub idle: bool,
+    /// Something else was checked in place of the answer, as a caveat says, so `expect` has nothing to judge.
+    pub is_stand_in: bool,
 }
 
 impl Outcome {
@@ -57,6 +59,9 @@ impl Outcome {
 
     /// Says how the outcome falls short of the expectation, if it does.
     pub fn judge(&self, expect: &Expect) -> Result<(), Failure> {
+        if self.is_stand_in {
+            return Ok(());
+        }
         self.check_that_it_was_tried(expect)?;
         match (&expect.error, &self.refusal) {
             (Some(wanted), None) => return Err(self.instead_of(&format!("an error with {wanted}"))),

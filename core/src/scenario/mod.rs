@@ -11,6 +11,7 @@ mod notes;
 pub mod patterns;
 #[cfg(test)]
 mod reference;
+mod restarts;
 pub mod schema;
 mod secrets;
 mod step;
@@ -38,6 +39,7 @@ pub use self::expect::{Expect, KnownFailure, KnownTest};
 pub use self::files::{Files, Manifests, no_object};
 pub use self::late::Late;
 pub(crate) use self::notes::Notes;
+pub use self::restarts::AllowRestarts;
 pub use self::step::{Body, Step};
 pub use self::values::{CommandLine, Seconds, Selector, Skew, Target, Text};
 pub use self::variant::{Overrides, Variant};
@@ -101,6 +103,9 @@ struct Header {
     kubernetes: Option<Range>,
     /// Whether a simulated node reports the Pods of Jobs as succeeded.
     simulate_jobs: bool,
+    /// The containers of these targets, such as `deployment/web`, may exit without failing the cell. `true` allows it
+    /// for all.
+    allow_restarts: AllowRestarts,
     /// False asks for a cluster without matrix.toml's setup.
     setup: Option<bool>,
     /// Bugs that are known, and how they show.

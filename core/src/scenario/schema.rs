@@ -10,7 +10,10 @@ use serde_json::{Map, Value, json};
 use super::step::CommonKeys;
 use super::values::Selector;
 use super::verbs::Verb;
-use super::{CommandLine, Content, Defaults, Header, KnownFailure, KnownTest, Seconds, Skew, Step, Target, Text, When};
+use super::{
+    AllowRestarts, CommandLine, Content, Defaults, Header, KnownFailure, KnownTest, Seconds, Skew, Step, Target, Text,
+    When,
+};
 use crate::version::Range;
 use crate::yaml::Node;
 
@@ -33,6 +36,7 @@ schemas! {
     Range = |_| json_schema!({"type": ["string", "number", "array"], "description": "Such as 1.21, 1.16..1.21 or 1.22.."});
     When = |_| json_schema!({"type": ["string", "number", "array", "object"]});
     Seconds = |_| json_schema!({"type": "string", "description": "Such as 90s or 3m."});
+    AllowRestarts = |_| json_schema!({"type": ["boolean", "string", "array"]});
     Skew = |_| json_schema!({"type": ["string", "number"]});
     Target = |_| json_schema!({"type": "string", "description": "kind/name, or a kind with `selector`."});
     Selector = |_| json_schema!({"type": ["string", "object"], "description": "A label selector."});

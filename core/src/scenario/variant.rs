@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::compile::Compiler;
 use super::{
-    Body, Cases, Content, Defaults, Files, Header, Isolation, KnownFailure, KnownTest, Name, Notes, Requirement,
-    Scenario, Script, Shared, Situation, Step, Truth, Vars, cluster, part, patterns,
+    AllowRestarts, Body, Cases, Content, Defaults, Files, Header, Isolation, KnownFailure, KnownTest, Name, Notes,
+    Requirement, Scenario, Script, Shared, Situation, Step, Truth, Vars, cluster, part, patterns,
 };
 use crate::diagnostic::InputError;
 use crate::results::NodeKind;
@@ -32,6 +32,7 @@ pub struct Variant {
     pub timeout: Option<Duration>,
     pub step_timeout: Duration,
     pub simulate_jobs: bool,
+    pub allow_restarts: AllowRestarts,
     pub setup: bool,
     requires_containers: bool,
     requires_linux: bool,
@@ -145,6 +146,7 @@ impl Scenario {
             timeout: own.timeout.or(defaults.timeout).map(|limit| limit.0),
             step_timeout: own.step_timeout.or(defaults.step_timeout).map_or(STEP_TIMEOUT, |limit| limit.0),
             simulate_jobs: header.simulate_jobs,
+            allow_restarts: header.allow_restarts,
             setup: header.setup.unwrap_or(true) && shared.setup.is_some(),
             requires_containers: requires.is_some_and(|all| all.contains(&Requirement::Containers)),
             requires_linux: requires.is_some_and(|all| all.contains(&Requirement::Linux)),
@@ -178,7 +180,9 @@ impl Scenario {
         let mut compiler = setup.compiler(Situation::default());
         compiler.steps(&setup.scenario.body.steps)?;
         match compiler.unfit_for_setup {
-            Some(step) => Err(step.error("`setup` cannot start a program, run a suite or upgrade the cluster")),
+            Some(step) => {
+                Err(step.error("`setup` cannot start a program or a probe, run a suite or upgrade the cluster"))
+            }
             None => Ok(Some(setup)),
         }
     }

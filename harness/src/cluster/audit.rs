@@ -1,10 +1,13 @@
 //! The audit log: which requests a cluster has had.
 
+pub mod callers;
+
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::Path;
 
+use jiff::Timestamp;
 use kubematrix_core::provenance::STAND_IN_AGENT;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -30,8 +33,13 @@ const CLUSTER_AGENTS: [&str; 11] = [
 ];
 
 /// Logs every write when it arrives and when it is answered, and the reads of all but the control plane.
-/// It logs no bodies, and so no Secret.
+/// For `settles`, it logs the bodies of programs' updates and patches, but never that of a Secret.
 pub fn policy() -> Value {
+    let bodiless = json!([
+        {"group": "", "resources": ["secrets", "events"]},
+        {"group": "events.k8s.io"},
+        {"group": "coordination.k8s.io"},
+    ]);
     json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [
         {"level": "None", "verbs": READS, "users": CONTROL_PLANE_USERS},
         {"level": "None", "verbs": READS, "userGroups": ["system:nodes"]},
@@ -40,6 +48,8 @@ pub fn policy() -> Value {
         {"level": "Metadata", "nonResourceURLs": ["/version*", "/api*", "/openapi*"], "omitStages": ["RequestReceived"]},
         {"level": "None", "nonResourceURLs": ["*"]},
         {"level": "Metadata", "verbs": READS, "omitStages": ["RequestReceived"]},
+        {"level": "Metadata", "resources": bodiless},
+        {"level": "RequestResponse", "verbs": ["update", "patch"], "userGroups": ["system:serviceaccounts", callers::GROUP]},
         {"level": "Metadata"},
     ]})
 }
@@ -48,6 +58,7 @@ pub fn policy() -> Value {
 #[serde(default, rename_all = "camelCase")]
 pub struct Request {
     pub verb: String,
+    request_received_timestamp: String,
     pub user: User,
     pub user_agent: String,
     #[serde(rename = "requestURI")]
@@ -56,6 +67,9 @@ pub struct Request {
     /// None until the request has been answered.
     pub response_status: Option<Response>,
     pub annotations: Annotations,
+    /// These two are null unless the policy logs them.
+    pub request_object: Value,
+    pub response_object: Value,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -73,6 +87,7 @@ pub struct Annotations {
 #[serde(default)]
 pub struct User {
     pub username: String,
+    pub uid: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -93,6 +108,11 @@ pub struct Response {
 }
 
 impl Request {
+    /// When it arrived, by the server's clock.
+    pub fn at(&self) -> Option<Timestamp> {
+        self.request_received_timestamp.parse().ok()
+    }
+
     pub fn is_write(&self) -> bool {
         !READS.contains(&self.verb.as_str())
     }

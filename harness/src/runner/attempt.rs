@@ -96,7 +96,7 @@ impl Scenarios<'_> {
         let started = Instant::now();
         let ended = steps.run(&placement.script.steps, &Scope::within(variant.timeout)).await;
         steps.cell.lift_bans();
-        let ended = ended.and(unnoticed(&steps).await);
+        let ended = steps.end_watches(ended).await.and(unnoticed(&steps).await);
         let mut conclusion = judge(&steps, &ended, known.as_deref()).await;
         result.seconds = started.elapsed().as_secs_f64();
         if placement.script.needs.runs_suites
@@ -127,6 +127,7 @@ impl Scenarios<'_> {
         let kept = kept | steps.cell.save_suite_files(&self.options.out.join(&folder))?;
 
         (result.status, result.artifacts) = (conclusion.status, kept.then_some(folder));
+        result.probes = steps.cell.probe_results();
         result.checks = std::mem::take(&mut steps.cell.checks.assessments);
         result.reason = match ended {
             Err(Stopped { halt: Halt::Inconclusive(_), .. }) if !has_failed_finally => Some(Reason::Inconclusive),

@@ -18,7 +18,7 @@ use super::events::{Event, Events};
 use crate::cluster::Lease;
 use crate::host;
 use crate::poll::{Poll, millis};
-use crate::step::{self, Call, Cell, Halt};
+use crate::step::{self, Belated, Call, Cell, Halt};
 
 /// How long past its deadline a verb gets to say what it was waiting for.
 const OVERTIME: Duration = Duration::from_secs(3);
@@ -105,6 +105,9 @@ impl Steps<'_> {
             for step in steps {
                 self.step(step, scope).await?;
                 self.check_bans(step, scope).await?;
+                if let Err(belated) = self.cell.check_health().await {
+                    return Err(self.blame(belated, scope).await);
+                }
             }
             Ok(())
         };
@@ -116,6 +119,15 @@ impl Steps<'_> {
         let title = ended.title(&self.cell.vars);
         let Err((name, failure)) = self.cell.check_bans(&title).await else { return Ok(()) };
         let failure = Failure { message: format!("by the end of the step `{title}`, {}", failure.message), ..failure };
+        Err(self.blame(Belated::Failed(name, failure), scope).await)
+    }
+
+    /// Fails the earlier step that began to watch what has now gone wrong.
+    async fn blame(&mut self, belated: Belated, scope: &Scope) -> Stopped {
+        let (name, failure) = match (belated, self.lease.diagnose().await) {
+            (Belated::Broken(why), None) | (_, Some(why)) => return Stopped::outside_a_step(Halt::Broken(why)),
+            (Belated::Failed(name, failure), None) => (name, failure),
+        };
         let mut location = String::new();
         if let Some(result) = self.results.iter_mut().rfind(|result| result.name == name) {
             result.status = Status::Failed;
@@ -124,7 +136,22 @@ impl Steps<'_> {
             location.clone_from(&result.location);
         }
         let names = scope.names.iter().cloned().chain([name]).collect();
-        Err(Stopped { names, location, halt: failure.into() })
+        Stopped { names, location, halt: failure.into() }
+    }
+
+    /// Ends what was watched while the steps ran. If they have all passed, it is judged too.
+    pub async fn end_watches(&mut self, mut ended: Result<(), Stopped>) -> Result<(), Stopped> {
+        let interrupt = self.interrupt.clone();
+        if ended.is_ok() {
+            ended = match interrupt.run_until_cancelled(self.cell.judge_watches()).await {
+                Some(Ok(())) => Ok(()),
+                Some(Err(belated)) => Err(self.blame(belated, &Scope::default()).await),
+                None => Err(Stopped::outside_a_step(Halt::Broken("the run was interrupted".into()))),
+            };
+        }
+        self.cell.close_watches().await;
+        let warned = interrupt.run_until_cancelled(self.cell.warn_of_programs()).await;
+        ended.and(warned.unwrap_or(Ok(())).map_err(Stopped::outside_a_step))
     }
 
     /// Gives a step's options their values, or returns none if its condition is false.
@@ -196,6 +223,7 @@ impl Steps<'_> {
         self.tidy(&mut result);
         self.emit(|_| Event::StepFinished(result.clone()));
         self.results.extend(self.cell.checks.take_steps(ended.is_ok()));
+        self.cell.probes.step_is_stored_at(self.results.len());
         self.results.push(result);
         ended.map_err(|halt| Stopped { names, location, halt })
     }

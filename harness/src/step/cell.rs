@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use kubematrix_core::diagnostic::InputError;
 use kubematrix_core::matcher::Definitions;
 use kubematrix_core::object;
 use kubematrix_core::redact::Redactor;
 use kubematrix_core::results::NodeKind;
-use kubematrix_core::scenario::{Files, Late, Situation, Variant, Vars};
+use kubematrix_core::scenario::{AllowRestarts, Files, Late, Situation, Variant, Vars};
 use kubematrix_core::settings::Webhooks;
 use kubematrix_core::version::{Version, Wanted};
 use parking_lot::Mutex;
@@ -21,7 +21,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::denials::NeverDenied;
+use super::health::Health;
+use super::identity::Started;
 use super::logs::{Ban, Mark};
+use super::probe::Probes;
 use super::suite::Suites;
 use super::{Checks, Programs};
 use crate::api::{Api, ApiError, Discovery};
@@ -38,6 +41,10 @@ pub struct Cell<'a> {
     pub namespace: String,
     pub shell: Shell<'a>,
     pub programs: Programs,
+    /// By the name of a `start` step.
+    pub(super) identities: IndexMap<String, Started>,
+    pub probes: Probes,
+    pub(super) health: Health,
     pub suites: Suites,
     pub checks: Checks,
     pub secrets: Arc<Redactor>,
@@ -90,11 +97,19 @@ impl<'a> Cell<'a> {
         }
         let secrets = super::secrets::at_start(context, lease, variant);
         let now = Cursor::at_end(lease.cluster.audit_log().as_deref());
+        let health = Health::default();
+        if lease.abilities().node == NodeKind::Real {
+            // On someone else's cluster only the namespaces that the steps name are read.
+            health.watch(&lease.api(), if lease.abilities().disposable { "" } else { namespace });
+        }
         Ok(Self {
             vars,
             namespace: namespace.into(),
             shell,
             programs: Programs::default(),
+            identities: IndexMap::new(),
+            probes: Probes::default(),
+            health,
             suites: Suites::default(),
             checks: Checks::default(),
             secrets,
@@ -138,8 +153,9 @@ impl<'a> Cell<'a> {
         self.lease.stand_ins.note(&self.namespace, caveat.into());
     }
 
-    /// Notes that a step begins, for `logs` with `since`.
+    /// Notes that a step begins, for probes and for `logs` with `since`.
     pub fn mark(&mut self, step: String) {
+        self.probes.step_begins(&step);
         self.marks.insert(step, Mark { at: jiff::Timestamp::now(), programs: self.programs.positions() });
     }
 
@@ -162,6 +178,10 @@ impl<'a> Cell<'a> {
 
     pub(super) fn scenario_dir(&self) -> &'a Path {
         &self.variant.scenario.dir
+    }
+
+    pub(super) fn allowed_restarts(&self) -> &'a AllowRestarts {
+        &self.variant.allow_restarts
     }
 
     pub(super) fn step_timeout(&self) -> Duration {

@@ -9,23 +9,28 @@ mod command;
 mod delete;
 mod denials;
 mod drain;
+mod ending;
 mod evidence;
 mod exec;
+mod gone_apis;
 mod halt;
+mod health;
 mod helm;
 mod http;
+mod identity;
 mod logs;
 mod nodes;
 mod patch;
 mod pods;
+mod probe;
 mod release;
 mod run;
 mod scale;
 mod schemas;
 mod secrets;
 mod served;
+mod settles;
 mod start;
-mod steady;
 mod suite;
 mod target;
 mod upgrade;
@@ -43,6 +48,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::cell::{Cell, Versions};
 pub use self::check::Checks;
+pub use self::ending::Belated;
 pub use self::halt::Halt;
 use self::halt::{add_reply, failure_of, outcome_of};
 pub use self::logs::read as read_log;
@@ -97,6 +103,8 @@ pub async fn perform(cell: &mut Cell<'_>, call: &Call<'_>, action: &Action) -> R
         Action::Logs(options) => logs::run(cell, call, options).boxed(),
         Action::Exec(options) => exec::run(cell, call, options).boxed(),
         Action::Http(options) => http::run(cell, call, options).boxed(),
+        Action::Probe(options) => probe::run(cell, call, options).boxed(),
+        Action::Settles(options) => settles::run(cell, call, options).boxed(),
         Action::UpgradeCluster(options) => upgrade::run(cell, call, options).boxed(),
         Action::Drain(options) => drain::run(cell, call, options).boxed(),
         Action::Uncordon(options) => drain::uncordon(cell, call, options).boxed(),
@@ -153,6 +161,7 @@ pub fn preconditions(cell: &Cell<'_>, action: &Action) -> Preconditions {
         Action::Assert(assert) => {
             Preconditions { limit: usual.limit + assert.holds.map_or(Duration::ZERO, |holds| holds.0), ..usual }
         }
+        Action::Settles(settles) => Preconditions { limit: usual.limit + settles.quiet(), ..usual },
         Action::Wait(_)
         | Action::Scale(_)
         | Action::Patch(_)
@@ -163,6 +172,7 @@ pub fn preconditions(cell: &Cell<'_>, action: &Action) -> Preconditions {
         | Action::Logs(_)
         | Action::Exec(_)
         | Action::Http(_)
+        | Action::Probe(_)
         | Action::Drain(_)
         | Action::Uncordon(_)
         | Action::CheckApis(_) => usual,

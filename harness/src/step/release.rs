@@ -8,7 +8,7 @@ use kubematrix_core::query::Query;
 use kubematrix_core::release::{FindingType, Manifest, doubts, workload};
 use serde_json::Value;
 
-use super::{Call, Cell, Halt, check, wait};
+use super::{Call, Cell, Halt, check, failure_of, health};
 use crate::api::Api;
 
 const SHOWN: usize = 10;
@@ -81,13 +81,16 @@ pub async fn await_workloads(
         } else if kind != "CronJob" && body["spec"]["paused"] != true && body["spec"]["suspend"] != true {
             // A Job may be deleted as soon as it has ended.
             let may_be_gone = is_job && !body["spec"]["ttlSecondsAfterFinished"].is_null();
-            wait::until(cell, call, &Query::of(body, namespace), may_be_gone, progress).await?;
+            health::until_ready(cell, call, &Query::of(body, namespace), may_be_gone, progress).await?;
+        } else {
+            // There is nothing to wait for, but its Jobs must not fail later.
+            cell.register(call.name, &Query::of(body, namespace)).await.map_err(failure_of)?;
         }
     }
     Ok(())
 }
 
-fn progress(workload: &Value) -> Progress {
+pub(super) fn progress(workload: &Value) -> Progress {
     let waits_for_deletion = workload["spec"]["updateStrategy"]["type"] == "OnDelete";
     match object::kind(workload) {
         "Pod" if workload["status"]["phase"] == "Succeeded" => Progress::Done,

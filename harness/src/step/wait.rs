@@ -9,12 +9,11 @@ use kubematrix_core::query::Query;
 use kubematrix_core::report::text::some_of;
 use kubematrix_core::scenario::verbs::{Goal, Wait};
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
 use super::target::Unread;
-use super::{Call, Cell, Failure, Halt, Outcome, failure_of, steady, target};
+use super::{Call, Cell, Failure, Halt, Outcome, health, target};
 use crate::api::Seen;
-use crate::poll::millis;
 
 pub async fn run(cell: &Cell<'_>, call: &Call<'_>, wait: &Wait) -> Result<Outcome, Halt> {
     let query = target::query(cell, call, &wait.wait, &wait.selector)?;
@@ -31,23 +30,15 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, wait: &Wait) -> Result<Outcom
         }
         Goal::Delete => false,
     };
-    let mut poll = call.poll(millis(500));
-    loop {
-        let was_seen = until(cell, call, &query, *goal == Goal::Delete, progress).await?;
-        if !was_seen && target::has_been_written(cell, &query).await == Some(false) {
-            cell.warn(format!("step `{}`: {query} is gone, but it has not been there in this cell either", call.name));
-        }
-        if !means_running || cell.is_simulated() {
-            return Ok(Outcome::default());
-        }
-        let Some(why) = steady::first_crash(&cell.api(), &query, call.deadline).await.transpose() else {
-            return Ok(Outcome::default());
-        };
-        // The workload's status follows its Pods' with a delay.
-        if !poll.again().await || Instant::now() >= call.deadline {
-            return Err(call.timed_out(why.map_or_else(failure_of, Failure::new)).into());
-        }
+    if means_running {
+        health::until_ready(cell, call, &query, false, progress).await?;
+        return Ok(Outcome::default());
     }
+    let was_seen = until(cell, call, &query, *goal == Goal::Delete, progress).await?;
+    if !was_seen && target::has_been_written(cell, &query).await == Some(false) {
+        cell.warn(format!("step `{}`: {query} is gone, but it has not been there in this cell either", call.name));
+    }
+    Ok(Outcome::default())
 }
 
 pub(super) fn still_there(object: &Value) -> Progress {

@@ -1,5 +1,6 @@
 //! The backends that need a Docker engine. `ci/test-containers` gives these tests one, and their images.
 
+mod health;
 mod hybrid;
 mod nodes;
 

@@ -113,6 +113,11 @@ impl<'v> Planning<'_, 'v> {
 
     pub(crate) fn starts_program(&mut self) {
         self.needs().starts_programs = true;
+        self.starts_something_to_stop();
+    }
+
+    /// The step leaves something running, which `stop` knows by the step's name.
+    pub(crate) fn starts_something_to_stop(&mut self) {
         self.compiler.programs.insert(self.title.clone());
         self.compiler.unfit_for_setup = Some(self.span.clone());
     }

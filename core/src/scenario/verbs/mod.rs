@@ -12,8 +12,10 @@ mod include;
 mod logs;
 mod nodes;
 mod patch;
+mod probe;
 mod run;
 mod scale;
+mod settles;
 mod start;
 mod suite;
 mod upgrade;
@@ -40,8 +42,10 @@ pub use self::include::Include;
 pub use self::logs::Logs;
 pub use self::nodes::{Drain, StartNode, StopNode, Uncordon};
 pub use self::patch::{Patch, PatchKind};
+pub use self::probe::{Probe, ProbeScheme};
 pub use self::run::Run;
 pub use self::scale::Scale;
+pub use self::settles::Settles;
 pub use self::start::{Forbidden, Start, Stop};
 pub use self::suite::Suite;
 pub use self::upgrade::UpgradeCluster;
@@ -111,7 +115,7 @@ macro_rules! verbs {
 }
 
 verbs! {
-    Apply, Assert, Helm, Wait, Scale, Patch, Delete, Run, Include, Start, Stop, Logs, Exec, Http, UpgradeCluster,
+    Apply, Assert, Helm, Wait, Scale, Patch, Delete, Run, Include, Start, Stop, Logs, Exec, Http, Probe, Settles, UpgradeCluster,
     Drain, Uncordon, StopNode, StartNode, CheckApis, Suite, Check,
 }
 

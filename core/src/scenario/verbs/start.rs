@@ -65,7 +65,7 @@ pub struct Serve {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Stop {
-    /// The name of a `start` step.
+    /// The name of a `start` step, whose program is ended, or of a `probe` step, which is ended and judged.
     pub stop: Late<String>,
 }
 

@@ -130,6 +130,7 @@ impl KindCluster {
         std::fs::write(dir.path().join("kind.yaml"), serde_yaml::to_string(&config)?)?;
         std::fs::create_dir(&shared)?;
         std::fs::write(shared.join(AUDIT_POLICY), audit::policy().to_string())?;
+        std::fs::write(shared.join(config::TOKENS), audit::callers::token_lines("kubernetes-admin"))?;
         // Made here so that it is ours to read; the server runs as root.
         let audit_log = shared.join(AUDIT_LOG);
         std::fs::write(&audit_log, "")?;

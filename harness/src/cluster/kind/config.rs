@@ -15,6 +15,7 @@ use crate::cluster::volumes;
 /// Where control-plane nodes, and their API servers, see the cluster's folder on this host.
 pub const SHARED: &str = "/kubematrix";
 pub const AUDIT_POLICY: &str = "audit-policy.json";
+pub const TOKENS: &str = "tokens.csv";
 pub const AUDIT_LOG: &str = "audit.log";
 
 /// `claims` is the engine's folder for the volumes of claims.
@@ -65,6 +66,7 @@ fn api_server_args(version: Version, settings: &Settings, gates: &Value) -> BTre
     args.insert("audit-policy-file".into(), format!("{SHARED}/{AUDIT_POLICY}"));
     args.insert("audit-log-path".into(), format!("{SHARED}/{AUDIT_LOG}"));
     args.insert("audit-log-maxsize".into(), "100000".into());
+    args.insert("token-auth-file".into(), format!("{SHARED}/{TOKENS}"));
     args.extend(settings.api_server_args.clone());
     if let Some(more) = args.get_mut("feature-gates") {
         *more = gate_words(gates).chain([more.clone()]).collect::<Vec<_>>().join(",");

@@ -19,7 +19,7 @@ pub fn write(dir: &Path, network: Network, nodes: Option<&dyn RealNodes>) -> Res
     let names: Vec<String> = names.map(String::from).into_iter().chain([network.reach.ip().to_string()]).collect();
     let (root, server, accounts) = (authority.identity(), authority.issue(&names)?, rcgen::KeyPair::generate()?);
     let users = ["admin", "system:kube-controller-manager", "system:kube-scheduler"].map(|user| (user, host::secret()));
-    let tokens = users.iter().map(|(user, token)| format!("{token},{user},{user},system:masters\n")).collect();
+    let tokens: String = users.iter().map(|(user, token)| format!("{token},{user},{user},system:masters\n")).collect();
     let kubeconfig = |server: SocketAddr, token: &str| {
         json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "kubematrix",
@@ -40,7 +40,7 @@ pub fn write(dir: &Path, network: Network, nodes: Option<&dyn RealNodes>) -> Res
         ("pki/apiserver.key", server.key),
         ("pki/service-account.key", accounts.serialize_pem()),
         ("pki/service-account.pub", accounts.public_key_pem()),
-        ("pki/tokens.csv", tokens),
+        ("pki/tokens.csv", tokens + &audit::callers::token_lines("admin")),
         ("controller-manager.kubeconfig", kubeconfig(inside, &users[1].1).to_string()),
         ("scheduler.kubeconfig", kubeconfig(inside, &users[2].1).to_string()),
         ("audit-policy.json", audit::policy().to_string()),

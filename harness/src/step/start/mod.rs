@@ -5,6 +5,7 @@ mod serving;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -19,7 +20,8 @@ use tokio::time::sleep;
 pub use self::programs::{Positions, Programs};
 use self::serving::Serving;
 use super::denials::NeverDenied;
-use super::{Call, Cell, Failure, Halt, Outcome, command, outcome_of};
+use super::identity::Identity;
+use super::{Call, Cell, Failure, Halt, Outcome, command, outcome_of, probe};
 use crate::api::{Api, ApiError, segment};
 use crate::cluster::webhooks::Service;
 use crate::host::{self, Program};
@@ -30,12 +32,20 @@ pub(super) const GRACE: Duration = Duration::from_millis(300);
 
 pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, start: &Start) -> Result<Outcome, Halt> {
     let name = call.name;
-    if cell.programs.is_running(name) {
+    if cell.programs.is_running(name) || cell.probes.can_stop(name) {
         return Err(
             Failure::untried(format!("`{name}` is running already; `stop` it first, or use another name")).into()
         );
     }
-    let (mut command, unrun) = command::of_user(cell, call, &start.start, &start.dir)?;
+    let own_kubeconfig = match *cell.value(&start.service_account)? {
+        Some(_) => None,
+        None => cell.kubeconfig_of_its_own(name, call.namespace)?,
+    };
+    let (mut command, unrun, env) = with_kubeconfig(cell, own_kubeconfig.as_deref(), |cell| {
+        let (command, unrun) = command::of_user(cell, call, &start.start, &start.dir)?;
+        Ok((command, unrun, cell.value(&start.env)?))
+    })?;
+    command.envs(own_kubeconfig.map(|path| ("KUBECONFIG", path)));
     // It stands in for a Pod, which would not have the proxy that is meant for downloads.
     for variable in host::PROXY_VARIABLES {
         command.env_remove(variable);
@@ -44,6 +54,7 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, start: &Start) -> Result<
         let (namespace, account) = account.split_once('/').unwrap_or((call.namespace, account));
         let token = token(cell, call, namespace, account).await?;
         cell.secrets.learn(&token);
+        cell.note_identity(name, Identity::Account(format!("{namespace}:{account}")));
         command.env("KUBECONFIG", cell.shell.kubeconfig_with(namespace, &token)?);
         hold_to_its_role(cell, call, start, format!("{namespace}/{account}"))?;
     }
@@ -66,7 +77,7 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, start: &Start) -> Result<
         serving = Some(served);
     }
 
-    let program = Program::start(command.envs(cell.value(&start.env)?.iter()), cell.shell.dir())?;
+    let program = Program::start(command.envs(env.iter()), cell.shell.dir())?;
     let log = program.log.clone();
     cell.programs.remember(name, log.clone(), serving);
     if call.expect.wants_exit() {
@@ -92,6 +103,20 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, start: &Start) -> Result<
         cell.warn(warning);
     }
     Ok(Outcome { stdout: stdout.text(), output: log.text(), unrun: review.unrun, ..Outcome::default() })
+}
+
+/// Reads a step's options with `${kubeconfig}` standing for the program's own, if it has one.
+fn with_kubeconfig<T>(
+    cell: &mut Cell<'_>,
+    own: Option<&Path>,
+    read: impl FnOnce(&Cell<'_>) -> Result<T, Halt>,
+) -> Result<T, Halt> {
+    let Some(own) = own else { return read(cell) };
+    let shared = cell.shell.kubeconfig(&cell.namespace)?;
+    cell.vars.set_text("kubeconfig", &own.to_string_lossy());
+    let options = read(cell);
+    cell.vars.set_text("kubeconfig", &shared.to_string_lossy());
+    options
 }
 
 /// Has the cell fail if RBAC denies the program something, as far as `forbidden` asks for that.
@@ -127,6 +152,9 @@ pub(super) async fn until_ready(cell: &Cell<'_>, call: &Call<'_>) -> Result<(), 
 
 pub async fn stop(cell: &mut Cell<'_>, call: &Call<'_>, stop: &Stop) -> Result<Outcome, Halt> {
     let name = cell.value(&stop.stop)?;
+    if cell.probes.can_stop(&name) {
+        return probe::stop(cell, &name).await;
+    }
     let finished = cell.stop_program(&name).await?;
     let finished = finished.ok_or_else(|| Failure::untried(format!("`{name}` is not running")))?;
     if let Some(status) = finished.status.filter(|status| !is_orderly(*status))

@@ -119,7 +119,7 @@ impl Programs {
         known.supervisor = Some((stop, AbortOnDropHandle::new(tokio::spawn(supervisor.run(program)))));
     }
 
-    pub(super) fn is_running(&self, name: &str) -> bool {
+    pub fn is_running(&self, name: &str) -> bool {
         self.known.get(name).is_some_and(|known| known.supervisor.is_some())
     }
 

@@ -1,0 +1,101 @@
+//! Telling from the states of Pods which containers have crashed, and what keeps others from being ready.
+
+mod runs;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+pub use self::runs::{Runs, Unsettled};
+use crate::object::{self, list, text};
+
+const NO_IMAGE: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+/// A container that waits for another reason than these is in trouble.
+const ON_ITS_WAY: [&str; 3] = ["", "ContainerCreating", "PodInitializing"];
+
+/// A container that has ended although it was meant to go on, or to succeed.
+#[derive(Clone, Debug, Default)]
+pub struct Crash {
+    pub namespace: String,
+    pub pod: String,
+    pub node: String,
+    pub container: String,
+    /// The runtime's name for this run of the container.
+    pub run: String,
+    pub code: i64,
+    /// In the kubelet's words, such as `OOMKilled`.
+    pub reason: String,
+    /// By the node's clock.
+    pub ended: Option<Timestamp>,
+    /// False if it ended while it was starting, as a program does that waits for its database.
+    pub was_up: bool,
+    /// Its last lines.
+    pub log: String,
+}
+
+impl Crash {
+    /// All but its log.
+    pub fn headline(&self) -> String {
+        let reason = if self.reason.is_empty() { String::new() } else { format!(" ({})", self.reason) };
+        format!("the container {} of Pod/{} exited with code {}{reason}", self.container, self.pod, self.code)
+    }
+}
+
+impl fmt::Display for Crash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.log.trim_end() {
+            "" => write!(f, "{}", self.headline()),
+            log => write!(f, "{}; its last lines:\n{log}", self.headline()),
+        }
+    }
+}
+
+/// Why a workload is not ready.
+#[derive(Clone, Debug)]
+pub enum Unready {
+    Crashed(Box<Crash>),
+    NoImage(String),
+    Unschedulable(String),
+    NotReady(String),
+}
+
+impl fmt::Display for Unready {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Crashed(crash) => crash.fmt(f),
+            Self::NoImage(why) | Self::Unschedulable(why) | Self::NotReady(why) => f.write_str(why),
+        }
+    }
+}
+
+/// What keeps a Pod's containers from being started at all.
+pub fn obstacle(pod: &Value) -> Option<Unready> {
+    let name = object::name(pod);
+    if let Some(scheduled) = object::condition(pod, "PodScheduled").filter(|it| it["reason"] == "Unschedulable") {
+        return Some(Unready::Unschedulable(format!("Pod/{name} has no node: {}", text(&scheduled["message"]))));
+    }
+    for key in ["initContainerStatuses", "containerStatuses"] {
+        for status in list(&pod["status"][key]) {
+            let waiting = &status["state"]["waiting"];
+            let reason = text(&waiting["reason"]);
+            if ON_ITS_WAY.contains(&reason) || reason == "CrashLoopBackOff" {
+                continue;
+            }
+            let container = text(&status["name"]);
+            let why = format!("the container {container} of Pod/{name} cannot start: {}", words(waiting));
+            return Some(if NO_IMAGE.contains(&reason) { Unready::NoImage(why) } else { Unready::NotReady(why) });
+        }
+    }
+    None
+}
+
+/// The `reason` of a state, and its `message` if it has one.
+fn words(state: &Value) -> String {
+    match text(&state["message"]).trim() {
+        "" => text(&state["reason"]).into(),
+        message => format!("{}: {message}", text(&state["reason"])),
+    }
+}

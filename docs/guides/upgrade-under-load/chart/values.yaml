@@ -1,0 +1,2 @@
+release: one
+readinessProbe: true
