@@ -17,7 +17,7 @@ steps:
 
   - {run: "kubectl get pod store-0 -o 'jsonpath={.status.podIP}'", capture: address}
   - {run: "kubectl get nodes -l node-role.kubernetes.io/control-plane -o 'jsonpath={..metadata.name}'", capture: plane}
-  - run: &call docker exec "$VAR_PLANE" timeout 2 bash -c ": <>/dev/tcp/$VAR_ADDRESS/8080" || echo "ended with $?"; echo tried
+  - run: &call docker exec "$VAR_PLANE" timeout 2 bash -c "exec 3<>/dev/tcp/$VAR_ADDRESS/8080" || echo "ended with $?"; echo tried
     expect: {stdout: {matches: ^tried}}
   - {run: *where, capture: lost}
   - stopNode: pod/store-0
