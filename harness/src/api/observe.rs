@@ -19,9 +19,9 @@ const PAUSE: Duration = Duration::from_millis(200);
 
 /// Even one object is read by listing: a 404 then always means that the kind is not served, never that the object is
 /// absent.
-fn list_path(query: &Query, resource: &Resource) -> String {
+fn list_path(query: &Query, fields: &str, resource: &Resource) -> String {
     let escaped = query.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-    let fields = if query.name.is_empty() { String::new() } else { format!("metadata.name={escaped}") };
+    let fields = if query.name.is_empty() { fields.into() } else { format!("metadata.name={escaped}") };
     let selectors = [("fieldSelector", fields.as_str()), ("labelSelector", &query.selector)];
     with_query(&resource.collection(&query.namespace), &selectors)
 }
@@ -40,6 +40,7 @@ pub enum Seen {
 struct Observer {
     api: Api,
     query: Query,
+    fields: &'static str,
     /// The resource and the resourceVersion of the last list.
     listed: Option<(Resource, String)>,
     changes: Option<BoxStream<'static, Result<Change, ApiError>>>,
@@ -48,7 +49,7 @@ struct Observer {
 impl Api {
     /// The objects that a query selects now.
     pub async fn select(&self, query: &Query) -> Result<(Resource, Vec<Value>), ApiError> {
-        self.select_at(query).await.map(|(resource, objects, _)| (resource, objects))
+        self.select_at(query, "").await.map(|(resource, objects, _)| (resource, objects))
     }
 
     pub async fn resource_of(&self, query: &Query) -> Result<Resource, ApiError> {
@@ -58,12 +59,14 @@ impl Api {
         }
     }
 
-    async fn select_at(&self, query: &Query) -> Result<(Resource, Vec<Value>, String), ApiError> {
+    async fn select_at(&self, query: &Query, fields: &str) -> Result<(Resource, Vec<Value>, String), ApiError> {
         let resource = self.resource_of(query).await?;
-        let mut listed = self.list_as(&list_path(query, &resource), JSON).await;
+        let mut listed = self.list_as(&list_path(query, fields, &resource), JSON).await;
         // 1.13 takes no field selector for a custom resource that has a conversion webhook.
         if !query.name.is_empty() && listed.as_ref().is_err_and(|error| error.is(400)) {
-            listed = self.list_as(&list_path(&Query { name: String::new(), ..query.clone() }, &resource), JSON).await;
+            listed = self
+                .list_as(&list_path(&Query { name: String::new(), ..query.clone() }, fields, &resource), JSON)
+                .await;
             listed.iter_mut().for_each(|(items, _)| items.retain(|item| object::name(item) == query.name));
         }
         match listed {
@@ -103,7 +106,12 @@ impl Api {
 
     /// The objects that a query selects and then each change, for ever. After an error it starts again.
     pub fn observe(&self, query: Query) -> BoxStream<'static, Result<Seen, ApiError>> {
-        let observer = Observer { api: self.clone(), query, listed: None, changes: None };
+        self.observe_where(query, "")
+    }
+
+    /// As [`Self::observe`], with a field selector for a query that has no name.
+    pub fn observe_where(&self, query: Query, fields: &'static str) -> BoxStream<'static, Result<Seen, ApiError>> {
+        let observer = Observer { api: self.clone(), query, fields, listed: None, changes: None };
         let news = futures::stream::unfold((observer, true), |(mut observer, first)| async move {
             Some((observer.advance(first).await, (observer, false)))
         });
@@ -115,7 +123,7 @@ impl Observer {
     async fn advance(&mut self, first: bool) -> Result<Seen, ApiError> {
         if let Some((resource, at)) = &self.listed {
             if self.changes.is_none() {
-                self.changes = self.api.watch(&list_path(&self.query, resource), at).await.ok();
+                self.changes = self.api.watch(&list_path(&self.query, self.fields, resource), at).await.ok();
             }
             if let Some(changes) = &mut self.changes
                 && let Some(Ok((change, object))) = changes.next().await
@@ -127,7 +135,7 @@ impl Observer {
         if !first {
             tokio::time::sleep(PAUSE).await;
         }
-        let (resource, objects, at) = self.api.select_at(&self.query).await?;
+        let (resource, objects, at) = self.api.select_at(&self.query, self.fields).await?;
         self.listed = Some((resource, at));
         Ok(Seen::All(objects))
     }

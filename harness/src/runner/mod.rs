@@ -86,7 +86,7 @@ pub async fn run(
     let demand = |Job { cell, placement: Placement { spec, script, .. }, .. }: &Job| {
         let needs = &script.needs;
         // An upgrade would hit the neighbours too, and `checkApis` would see their requests.
-        let goes_anywhere = needs.runs_suites || needs.checks_releases;
+        let goes_anywhere = needs.runs_suites || needs.checks_releases || needs.changes_nodes;
         let wants_it_all = !needs.hops.is_empty() || !needs.consulted.is_empty() || goes_anywhere;
         let isolation = match plan.cells[*cell].variant.isolation {
             Isolation::Namespace if wants_it_all => Isolation::Cluster,

@@ -56,6 +56,8 @@ pub struct Needs {
     pub prefers_containers: bool,
     pub starts_programs: bool,
     pub runs_suites: bool,
+    /// Whether it drains or stops nodes.
+    pub changes_nodes: bool,
     pub checks_releases: bool,
     /// Whether a suite boots a control plane of its own from the version's programs.
     pub own_control_plane: bool,

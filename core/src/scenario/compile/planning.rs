@@ -54,6 +54,7 @@ impl<'v> Planning<'_, 'v> {
 
     pub(crate) fn changes_nodes(&mut self, what: &str) {
         self.needs_own_cluster(what);
+        self.needs().changes_nodes = true;
         self.compiler.unfit_for_setup = Some(self.span.clone());
     }
 

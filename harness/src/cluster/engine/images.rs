@@ -53,14 +53,18 @@ impl Engine {
         match status {
             StatusCode::OK if is_built_for(&answer, architecture) => None,
             StatusCode::OK => Some(format!("it is not published for {architecture}")),
-            // Only the client has the user's credentials, so the pull has to show.
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => None,
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if self.client_may_read(image).await => None,
             _ if status == StatusCode::GATEWAY_TIMEOUT || SILENCES.iter().any(|words| said.contains(words)) => {
                 self.silent_registries.lock().insert(registry.into());
                 Some(silence)
             }
             _ => Some(format!("its registry says: {said}")),
         }
+    }
+
+    /// Only the client has the user's credentials, which it would give the daemon for a pull.
+    async fn client_may_read(&self, image: &str) -> bool {
+        self.run(&mut docker(["manifest", "inspect", "--", image]), PATIENCE).await.is_ok()
     }
 
     /// Pulls an image unless it is local. Of the clusters that need it at once, one pulls and the others wait.

@@ -76,6 +76,15 @@ fn trouble_with_one_image_is_not_held_against_the_next() {
 }
 
 #[test]
+fn a_registry_that_refuses_the_daemon_is_asked_with_the_users_credentials() {
+    let refused = daemon_answers("401 Unauthorized", r#"{"message": "authentication required"}"#);
+    let doctor =
+        |client: &str| run(&host("1.21", "v0.20.0", &[PLAIN, &refused, client]), &["doctor", "--backend", "kind"]);
+    doctor("manifest*) ;;").exits(0);
+    assert!(doctor("manifest*) exit 1 ;;").exits(3).stdout.contains("authentication required"));
+}
+
+#[test]
 fn doctor_tells_what_a_run_downloads_and_a_run_that_cannot_fit_pulls_nothing() {
     let found = daemon_answers("200 OK", r#"{"Platforms": [{"architecture": "amd64"}]}"#);
     let said = run(&host("1.21..1.22", "v0.20.0", &[PLAIN, &found]), &["doctor", "--backend", "kind"]).stdout;
