@@ -285,7 +285,11 @@ impl Resolver {
         }
         let simulate_jobs = variant.simulate_jobs && backend.abilities().node == NodeKind::Simulated;
         let settings = script.settings.clone();
-        let spec = Spec { backend, version, settings, kubelet, simulate_jobs, setup: variant.setup };
+        let is_only_envtest = script.needs.own_control_plane && script.needs.steps == 1 && script.finally.is_empty();
+        let spec = match is_only_envtest && backend.abilities().disposable {
+            true => Spec { boots: false, ..Spec::plain(backend, version) },
+            false => Spec { backend, version, settings, kubelet, simulate_jobs, setup: variant.setup, boots: true },
+        };
         Ok(Placement { spec, script, hops, consulted })
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::collect::{Case, Collector, Tally};
+use super::collect::{Case, Collector, Tally, without_colours};
 use super::go::{FRAME, Transcript};
 use super::printed::Printed;
 use super::tools::Tool;
@@ -132,12 +132,14 @@ impl ToolCall {
         }
     }
 
-    /// What a whole command has printed, less what came from these calls.
+    /// What a whole command has printed, less what came from these calls. It has no colours.
     pub fn rest_of(printed: &str, calls: &[Self], tallies: &[Tally]) -> Printed {
         let mut lines: HashSet<&str> = printed.lines().map(str::trim).collect();
         for call in calls.iter().filter(|call| call.tool != Tool::Pytest) {
             if let Ok(file) = std::fs::File::open(call.output_file()) {
-                each_line(std::io::BufReader::new(file), |line| _ = lines.remove(line.replace(FRAME, "").trim()));
+                each_line(std::io::BufReader::new(file), |line| {
+                    lines.remove(without_colours(line).replace(FRAME, "").trim());
+                });
             }
         }
         let mut rest = Printed::of(printed.lines().filter(|line| lines.contains(line.trim())));

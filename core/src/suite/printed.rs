@@ -22,6 +22,12 @@ static PYTEST_TALLY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"^(?:=+ )?({tally}) in \d+\.\d\ds(?: \(.*\))?(?: =+)?$")).expect("it is valid")
 });
 
+/// How Python's unittest, TAP and `cargo test` say that a test has failed.
+static OTHER_FAILURE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(FAILED \((failures|errors)=\d+.*\)|not ok \d+ [^#]*|test result: FAILED\. .*)$")
+        .expect("it is valid")
+});
+
 /// The tests, packages and suites whose results some output gives.
 #[derive(Default)]
 pub struct Printed {
@@ -32,6 +38,8 @@ pub struct Printed {
     faults: Vec<String>,
     shows_a_tool: bool,
     has_bare_pass: bool,
+    /// Its last line says so, also of a suite that did not compile.
+    has_ginkgo_failed: bool,
 }
 
 impl Printed {
@@ -54,7 +62,7 @@ impl Printed {
     fn follow(&mut self, line: &str) {
         self.has_bare_pass |= line == "PASS";
         if line == "Test Suite Failed" {
-            self.cases.push(Case { name: "Ginkgo".into(), status: Status::Failed, ..Case::default() });
+            self.has_ginkgo_failed = true;
         } else if let Some(unbuilt) = line.contains(" failed]").then(|| UNBUILT.captures(line)).flatten() {
             self.faults.push(format!("a package did not run: {}", &unbuilt[1]));
         } else if let Some(package) = GO_PACKAGE.captures(line) {
@@ -67,6 +75,13 @@ impl Printed {
             let has_failed = tally[1].contains(" failed") || tally[1].contains(" error");
             let status = verdict(has_failed, tally[1].contains("passed"));
             self.pytest_runs.push(Case { name: "pytest".into(), status, message: tally[1].into(), ..Case::default() });
+        } else if OTHER_FAILURE.is_match(line) {
+            self.cases.push(Case {
+                name: "output".into(),
+                status: Status::Failed,
+                message: line.into(),
+                ..Case::default()
+            });
         } else {
             return;
         }
@@ -113,9 +128,8 @@ impl Printed {
 
     /// `reported` are the tests in JUnit that the same tools may have written, which says more than their output.
     pub fn add_to(mut self, into: &mut Collector<'_>, reported: Tally) {
-        let is_ginkgos_last_word = |case: &Case| case.name == "Ginkgo" && case.message.is_empty();
-        if self.cases.iter().any(|case| case.status == Status::Failed && !is_ginkgos_last_word(case)) {
-            self.cases.retain(|case| !is_ginkgos_last_word(case));
+        if self.has_ginkgo_failed && !self.cases.iter().any(|case| case.status == Status::Failed) {
+            self.cases.push(Case { name: "Ginkgo".into(), status: Status::Failed, ..Case::default() });
         }
         // A package passes although its tests were all skipped, so it says less than they do.
         if !self.cases.is_empty() {

@@ -29,6 +29,7 @@ use super::node::Downtime;
 use super::reset::Baseline;
 use super::settle::Settler;
 use super::traces::Traces;
+use super::unbooted::Unbooted;
 use super::{Access, Cluster, Context, Provider, Spec, StandIns, volumes};
 use crate::api::{Api, ApiError};
 use crate::host;
@@ -63,10 +64,14 @@ pub struct Lease {
 impl Lease {
     pub async fn boot(context: &Context, provider: &dyn Provider, spec: &Spec) -> Result<Self> {
         let dir = context.workdir.folder("lease")?;
-        let cluster = provider.boot(spec).await?;
-        let settler = match Settler::new(&*cluster, spec.ignores_webhooks()).await {
-            Ok(settler) => settler,
-            Err(error) => return cluster.teardown().await.and(Err(error)),
+        let (cluster, settler): (Box<dyn Cluster>, Settler) = if spec.boots {
+            let cluster = provider.boot(spec).await?;
+            match Settler::new(&*cluster, spec.ignores_webhooks()).await {
+                Ok(settler) => (cluster, settler),
+                Err(error) => return cluster.teardown().await.and(Err(error)),
+            }
+        } else {
+            (Box::new(Unbooted::new(context, spec.version).await?), Settler::default())
         };
         let stand_ins = cluster.stand_ins().unwrap_or_default();
         if spec.ignores_webhooks() {
@@ -83,7 +88,8 @@ impl Lease {
             spec: spec.clone(),
             their_kubelet,
             skews: Mutex::default(),
-            balancer: is_ours.then(|| Balancer::start(cluster.access().api.as_the_cluster(), stand_ins.clone())),
+            balancer: (is_ours && spec.boots)
+                .then(|| Balancer::start(cluster.access().api.as_the_cluster(), stand_ins.clone())),
             cluster,
             settler,
             stand_ins,
@@ -189,6 +195,9 @@ impl Lease {
 
     /// What is wrong with the cluster, if it has died or does not answer.
     pub async fn diagnose(&self) -> Option<String> {
+        if !self.spec.boots {
+            return None;
+        }
         let api = self.api();
         let mut silence = None;
         // A component that has just been killed takes a moment to be seen as dead.
@@ -256,6 +265,9 @@ impl Lease {
 
     /// Makes a namespace and waits until Pods can be made in it.
     pub async fn create_namespace(&self, name: &str) -> Result<()> {
+        if !self.spec.boots {
+            return Ok(());
+        }
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         let claim = self.claim(&namespace, "").await?;
         let created = self.api().create("/api/v1/namespaces", &namespace).await;
@@ -292,7 +304,7 @@ impl Lease {
 
     /// Records the state that [`Self::reset`] returns to.
     pub async fn mark_clean(&self) -> Result<()> {
-        if !self.abilities().disposable {
+        if !self.abilities().disposable || !self.spec.boots {
             self.ledger.mark();
             return Ok(());
         }
@@ -317,7 +329,7 @@ impl Lease {
     /// Returns the cluster to its clean state and verifies that. After an error it must not be used again.
     /// The controllers are refreshed by the next work that needs them, which may first add CRDs of its own.
     pub async fn reset(&self) -> Result<()> {
-        if !self.abilities().disposable {
+        if !self.abilities().disposable || !self.spec.boots {
             return self.ledger.remove(&self.api(), false).await;
         }
         ensure!(self.access().version == self.spec.version, "it has been upgraded");
@@ -336,6 +348,7 @@ impl Lease {
     /// and all in the scenario's namespace.
     pub async fn changed_objects(&self, namespace: &str) -> Result<Vec<Value>> {
         match self.baseline.lock().await.as_mut() {
+            _ if !self.spec.boots => Ok(Vec::new()),
             _ if !self.abilities().disposable => self.ledger.objects(&self.api(), namespace).await,
             Some(baseline) => baseline.changed_objects(&*self.cluster).await,
             None => Baseline::default().changed_objects(&*self.cluster).await,

@@ -21,6 +21,7 @@ mod settle;
 mod stand_ins;
 mod testcontainers;
 mod traces;
+mod unbooted;
 mod volumes;
 mod wait;
 pub(crate) mod webhooks;
@@ -81,12 +82,22 @@ pub struct Spec {
     pub simulate_jobs: bool,
     /// Whether matrix.toml's `setup` runs on it.
     pub setup: bool,
+    /// False if no step would use it. The cell then gets only the version's programs.
+    pub boots: bool,
 }
 
 impl Spec {
     /// A cluster with no settings and no setup.
     pub fn plain(backend: Backend, version: Version) -> Self {
-        Self { backend, version, settings: Settings::default(), kubelet: None, simulate_jobs: false, setup: false }
+        Self {
+            backend,
+            version,
+            settings: Settings::default(),
+            kubelet: None,
+            simulate_jobs: false,
+            setup: false,
+            boots: true,
+        }
     }
 
     /// Whether its API server runs without the plugins that call admission webhooks.

@@ -133,7 +133,9 @@ impl Pool {
 
     pub async fn boot(&self, spec: &Spec) -> Result<Lease> {
         let provider = self.providers.get(&spec.backend).context("the backend is not available")?;
-        self.events.send(Event::Booting(spec.clone()));
+        if spec.boots {
+            self.events.send(Event::Booting(spec.clone()));
+        }
         Lease::boot(&self.context, &**provider, spec).await
     }
 

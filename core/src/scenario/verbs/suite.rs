@@ -28,7 +28,7 @@ pub struct Suite {
     /// Globs for more files and folders that are kept among the cell's artifacts, whether it passes or fails.
     #[serde(default)]
     pub collect: Late<Vec<String>>,
-    /// The suite has to start its own control plane. A scenario that has only such steps boots no cluster.
+    /// The suite has to start its own control plane. If it is the scenario's only step, no cluster is booted.
     #[serde(default)]
     pub envtest: bool,
 }

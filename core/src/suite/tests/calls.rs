@@ -79,7 +79,7 @@ fn a_test_none_of_whose_subtests_ran_has_not_run() {
 #[test]
 fn ginkgos_specs_stand_for_the_go_test_that_runs_them() {
     let (output, xml) = (recording("ginkgo-failed.txt"), recording("ginkgo-failed.xml"));
-    let report = read_with(&[(Tool::GoBinary, &output, Some(&xml), Some(1))], "", "");
+    let report = read_with(&[(Tool::GoBinary, &output, Some(&xml), Some(1))], "", &without_colours(&output));
     let specs = ["core passed", "apps [slow] passed", "ingress failed"];
     assert_eq!(rows(&report), specs.map(|spec| format!("p/TestE2E/[It] the cluster serves {spec}")));
     assert_eq!(report.faults, [""; 0]);

@@ -19,6 +19,7 @@ fn a_tool_that_was_not_met_is_judged_by_what_it_printed() {
         ("Failed to compile e2e:\nTest Suite Failed", &["Ginkgo failed"]),
         ("ok  \ta\t0.1s\nok  \tb\t0.1s [no tests to run]\nFAIL\tc\t0.1s", &["a passed", "b skipped", "c failed"]),
         ("===== 1 failed, 2 passed in 0.12s =====", &["pytest failed"]),
+        ("Ran 2 tests in 0.1s\n\nFAILED (failures=1)", &["output failed"]),
         ("2 skipped, 1 warning in 61.00s (0:01:01)", &["pytest skipped"]),
     ] {
         assert_eq!(rows(&read(output)), expected, "{output}");
@@ -30,6 +31,6 @@ fn a_tool_that_was_not_met_is_judged_by_what_it_printed() {
 
 #[test]
 fn ordinary_output_shows_no_tool() {
-    let output = "FAIL\nok\n--- a/file\n=== RUN it\n3 failed in the end\n[1] 4711\nSUCCESS!\n";
+    let output = "FAIL\nok\n--- a/file\n=== RUN it\n3 failed in the end\n[1] 4711\nSUCCESS!\nnot ok 1 a # TODO\n";
     assert!(!Printed::of(output.lines()).shows_a_tool());
 }

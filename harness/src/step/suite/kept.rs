@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use kubematrix_core::diagnostic::shown;
-use kubematrix_core::redact::Redactor;
+use kubematrix_core::redact::{KNOWN, Redactor};
 use walkdir::WalkDir;
 
 use super::files::Folder;
@@ -49,7 +49,7 @@ fn redacted(bytes: Vec<u8>, secrets: &Redactor) -> Vec<u8> {
     }
     let mut clean = Vec::new();
     for chunk in bytes.utf8_chunks() {
-        clean.extend(secrets.redact(chunk.valid()).bytes());
+        clean.extend(KNOWN.redact(&secrets.redact(chunk.valid())).bytes());
         clean.extend(chunk.invalid());
     }
     clean

@@ -71,7 +71,8 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, suite: &Suite) -> Result<
     let own_exchange = OwnExchange(Exchange::create(scratch.path(), settings(cell, call, suite)?)?);
     let exchange = &own_exchange.0;
     let variables = environment(cell, exchange, &*cell.value(&suite.env)?, &dir)?;
-    let line = command_line(exchange, &*cell.value(&suite.suite)?)?;
+    let own_line = cell.value(&suite.suite)?;
+    let line = command_line(exchange, &own_line)?;
     let (mut command, unrun) = command::of_line(cell, call, &line, &dir)?;
     command.envs(variables);
     exchange.set_aside_kuttls_file(&dir)?;
@@ -107,8 +108,12 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, suite: &Suite) -> Result<
     let has_only_its_status = !shows_a_tool || (printed.has_bare_pass() && collector.tally().all == 0);
     let before_printed = collector.tally();
     printed.add_to(&mut collector, reported);
+    let is_known_to_report = cell.suites.turn.has_ever_reported(&own_line.argv(), collector.tally().ran > 0);
     if collector.tally().since(before_printed).all > 0 {
         cell.caveat("a tool was not met where it started, so its results were read from what it printed");
+    } else if has_only_its_status && is_known_to_report && finished.succeeded() {
+        // As when make finds the target up to date.
+        faults.push("no test ran, though the same command has run tests before".into());
     } else if has_only_its_status {
         cell.caveat("the suite wrote no JUnit, so only its exit status shows that its tests ran and passed");
         collector.add_command(call.name, whole_failure(&finished), seconds, outcome.output.clone());
@@ -137,7 +142,7 @@ fn settings(cell: &Cell<'_>, call: &Call<'_>, suite: &Suite) -> anyhow::Result<S
         server: cell.server(),
         kubectl: cell.shell.kubectl_script()?,
         audit_log: cell.audit_log(),
-        nodes: Vec::new(),
+        nodes: cell.lease.cluster.nodes().iter().map(|node| node.name().to_owned()).collect(),
         wanted: cell.suites.ledger.wanted(),
         seconds: call.limit.as_secs().max(1),
         envtest: suite.envtest,

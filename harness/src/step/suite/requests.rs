@@ -69,12 +69,18 @@ impl Listener {
         };
         let mut log = BufReader::new(File::open(log)?);
         let mut place = log.seek(SeekFrom::Start(self.from))?;
+        // Where no Pod and no program runs, a ServiceAccount's token can only be in the suite's hands.
+        let is_alone = cell.is_simulated() && !cell.programs.any_running();
+        let is_the_suites = if is_alone { is_the_users } else { has_our_credentials };
         let (mut by_tests, mut by_wrapper, mut by_bystanders) = (false, false, false);
         for line in log.split(b'\n') {
             let line = line?;
             let is_testing = met.was_testing_at(place);
             place += line.len() as u64 + 1;
-            let Some(request) = serde_json::from_slice(&line).ok().filter(has_our_credentials) else { continue };
+            let Ok(request) = serde_json::from_slice(&line) else { continue };
+            if !is_the_suites(&request) {
+                continue;
+            }
             if self.bystanders.contains(&request.user_agent) {
                 by_bystanders = true;
                 continue;
@@ -100,6 +106,9 @@ impl Listener {
 
 /// Records the built-in APIs that the cluster serves, and those that were called since the last such record.
 pub async fn record_apis(cell: &mut Cell<'_>) -> anyhow::Result<()> {
+    if !cell.lease.spec.boots {
+        return Ok(());
+    }
     let discovery = cell.api().discovery().await?;
     let built_in = discovery.resources.iter().filter(|resource| object::is_built_in(&resource.api_version));
     let served: BTreeSet<String> = built_in.map(|it| format!("{} {}", it.api_version, it.plural)).collect();

@@ -9,6 +9,8 @@ use tokio::sync::MutexGuard;
 static TURNS: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 /// The rows that have passed on some version without writing to the user's folders. They need no more turns.
 static TIDY_ROWS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+/// The commands, each after its row, that have reported tests on some version.
+static REPORTING: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 #[derive(Default)]
 pub struct Turn {
@@ -39,6 +41,16 @@ impl Turn {
 
     pub(super) fn note_needed(&mut self) {
         self.is_needed = true;
+    }
+
+    /// Notes whether a command has reported tests now, and returns whether it has in this turn or an earlier one.
+    pub(super) fn has_ever_reported(&self, command: &[String], has_now: bool) -> bool {
+        let key = format!("{}\n{command:?}", self.row);
+        let mut reporting = REPORTING.lock();
+        if has_now && !reporting.contains(&key) {
+            reporting.push(key.clone());
+        }
+        reporting.contains(&key)
     }
 
     /// A cell that has failed may not have come as far as its writes.

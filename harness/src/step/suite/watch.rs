@@ -10,6 +10,7 @@ use indexmap::IndexSet;
 use kubematrix_core::diagnostic::shown;
 use tokio::time::sleep;
 
+use crate::cluster::Loaded;
 use crate::poll::millis;
 use crate::step::Cell;
 use crate::tools::intercept::{Answer, Ask, Exchange, MARK_VARIABLE, Note};
@@ -69,14 +70,18 @@ impl<'a, 'c> Watch<'a, 'c> {
                     Ok(Answer::Refused(format!("{:#}", self.trouble.insert(error))))
                 }
             },
-            Ask::LoadImage(_) | Ask::LoadArchive(_) if self.cell.is_simulated() => {
-                let why = "`kind load` loaded nothing, since the node is simulated and runs no image";
-                self.cell.caveat(why);
-                Ok(Answer::Done(why.into()))
-            }
-            Ask::LoadImage(name) => anyhow::bail!("cannot load {name}"),
-            Ask::LoadArchive(file) => anyhow::bail!("cannot load {}", shown(&file)),
+            Ask::LoadImage(name) => Ok(self.tell(self.cell.lease.load_image(&name).await?)),
+            Ask::LoadArchive(file) => Ok(self.tell(self.cell.lease.load_archive(&file).await?)),
         }
+    }
+
+    fn tell(&self, loaded: Loaded) -> Answer {
+        if loaded == Loaded::IntoNodes {
+            return Answer::Done("the nodes of the cluster under test have the image now".into());
+        }
+        let why = "`kind load` loaded nothing, since the node is simulated and runs no image";
+        self.cell.caveat(why);
+        Answer::Done(why.into())
     }
 
     async fn programs(&mut self) -> Result<Answer> {

@@ -1,5 +1,6 @@
 # An operator's Makefile, with a target for each way of wrapping a test tool. Only 1.19 and later serve v1 Ingress.
 GOFLAGS ?= -tags=operator
+.PHONY: specs
 
 test:
 	KUBEBUILDER_ASSETS="$$(bin/setup-envtest use 1.23)" go test ./controller -coverprofile cover.out
@@ -14,6 +15,13 @@ test-e2e:
 # The operator: it makes a ConfigMap for each Widget.
 run:
 	kubectl get widgets --watch -o custom-columns=:.metadata.name --no-headers | xargs -n 1 kubectl create configmap
+
+once.done:
+	pytest test_api.py -k core
+	touch once.done
+
+once: once.done
+	kubectl version
 
 rows:
 	pytest test_api.py

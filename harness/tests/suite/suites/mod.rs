@@ -1,6 +1,7 @@
 //! `suite` and `up`, with real test tools.
 
 mod guards;
+mod guide;
 mod tools;
 mod up;
 mod wrapped;

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 use super::{operator, tests};
 use crate::support::{Ran, repository};
 
-const ON_BOTH: [&str; 4] = ["rows", "cache", "specs", "own-report-flags"];
+const ON_BOTH: [&str; 5] = ["once", "rows", "cache", "specs", "own-report-flags"];
 const ON_1_18: [&str; 16] = [
     "go-with-own-flags",
     "go-by-path",
@@ -137,6 +137,13 @@ fn a_command_in_which_no_test_ran_fails() {
     assert_fails("only-compiles", "no test ran");
     assert_fails("subtests-skipped", "no test ran: 3 tests skipped");
     assert_fails("specs-skipped", "no test ran: 3 tests skipped");
+}
+
+#[test]
+fn a_target_that_another_version_has_left_up_to_date_fails() {
+    let once = OUTCOME.ran.cells().iter().filter(|cell| cell["scenario"] == "once");
+    let failed: Vec<&Value> = once.filter(|cell| cell["status"] != "passed").collect();
+    assert!(failed.len() == 1 && failed[0]["message"].to_string().contains("no test ran"), "{failed:#?}");
 }
 
 #[test]
