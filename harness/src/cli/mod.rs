@@ -199,6 +199,11 @@ fn begin() -> Result<Cli, Error> {
     }
 }
 
+/// The command line's definition, from which the manual's table of flags is made.
+pub fn definition() -> clap::Command {
+    Cli::command()
+}
+
 pub fn main() -> ExitCode {
     let Cli { config, verbose, command } = match begin() {
         Ok(cli) => cli,

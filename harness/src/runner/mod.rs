@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
+use kubematrix_core::catalog;
 use kubematrix_core::plan::Plan;
 use kubematrix_core::redact::{KNOWN, Redactor};
 use kubematrix_core::results::{CellResult, Exit, Status};
@@ -30,6 +31,7 @@ use crate::cluster::{Context, Lease, Providers};
 use crate::release::Shelf;
 use crate::resolve::Placement;
 use crate::step::{Cell, Versions};
+use crate::store::Tool;
 use crate::tools::helm;
 
 /// What an upgrade costs, in steps.
@@ -127,6 +129,13 @@ pub async fn fetch(context: &Context, providers: &Providers, placement: &Placeme
     }
     if placement.script.needs.own_control_plane {
         context.binaries(placement.spec.version).await?;
+    }
+    if placement.script.needs.checks_releases
+        && placement.script.needs.helm
+        && catalog::behaviour().helm_4_supports.contains(placement.spec.version)
+    {
+        // Without it the check says what it has left out.
+        let _ = context.store.tool(Tool::Helm4).await;
     }
     if placement.script.needs.helm {
         helm::program(&context.store).await?;

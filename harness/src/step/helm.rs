@@ -20,6 +20,9 @@ use crate::tools::helm::{self, Deed, Helm, Order, Record, Trouble};
 /// How long an overloaded server gets to recover before Helm is run again.
 const RECOVERY: Duration = Duration::from_secs(2);
 
+/// How long Helm may need to start and, once it has given up, to end.
+const LAST_WORDS: Duration = Duration::from_secs(6);
+
 /// One step, with the values that its options have now.
 struct Task<'a> {
     cell: &'a Cell<'a>,
@@ -178,7 +181,8 @@ impl<'a> Task<'a> {
         let mut poll = self.call.poll(RECOVERY);
         loop {
             // Ending a little early lets Helm say what it was waiting for.
-            let time_left = (self.call.deadline - Instant::now()).mul_f32(0.9);
+            let time_left = self.call.deadline - Instant::now();
+            let time_left = time_left - (time_left / 10).max(LAST_WORDS).min(time_left / 2);
             let timeout = OsString::from(format!("--timeout={}ms", time_left.as_millis()));
             let flags = [&[timeout], &flags[..]].concat();
             let order = Order { deed, release: &self.release, namespace: self.call.namespace, flags };

@@ -12,6 +12,7 @@ mod input;
 mod interactive;
 mod isolation;
 mod loopback;
+mod manual;
 mod operator;
 mod reports;
 mod secrets;

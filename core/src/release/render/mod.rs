@@ -73,8 +73,13 @@ impl Entry {
     }
 
     fn of(cell: &CellResult, strict: bool, names_releases: bool) -> Self {
-        let is_judged = cell.status.ran() || cell.is_inconclusive();
-        let assessment = cell.checks.last().filter(|_| is_judged);
+        // A cell may also go wrong after its check.
+        let is_the_verdict = |check: &&Assessment| match check.verdict {
+            Verdict::Works => matches!(cell.status, Status::Passed | Status::Flaky),
+            Verdict::Unknown => cell.is_inconclusive(),
+            Verdict::Degraded | Verdict::Fails => cell.status == Status::Failed,
+        };
+        let assessment = cell.checks.last().filter(is_the_verdict);
         let unavailable = (cell.status == Status::Unavailable).then(|| cell.message.clone());
         let mut error = None;
         if assessment.is_none() && unavailable.is_none() {

@@ -21,8 +21,10 @@ pub struct Helm {
     /// The default is the chart's name.
     #[serde(default)]
     pub release: Late<Option<String>>,
+    /// The URL of the repository that has the chart.
     #[serde(default)]
     pub repo: Late<Option<String>>,
+    /// The version of a chart from a repository or a registry.
     #[serde(default)]
     pub version: Late<Option<String>>,
     /// A file, a map, or a list of those.

@@ -1,17 +1,20 @@
 //! Whether a workload gets its Pods: the server has to admit one, and its Secrets and ConfigMaps have to fit.
 
 use std::collections::HashSet;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use kubematrix_core::health::Unready;
 use kubematrix_core::object::{self, list, text};
 use kubematrix_core::pod::{self, Lack, Reference};
 use kubematrix_core::release::workload::{Held, Want, pod_finding, pod_of, template_path};
-use kubematrix_core::release::{Field, Finding, FindingType, Manifest};
+use kubematrix_core::release::{Field, Finding, FindingType, Manifest, Verdict};
 use kubematrix_core::scenario::verbs::Mode;
 use kubematrix_core::version::Version;
 use kubematrix_core::{catalog, matcher};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::kubectl::Kubectl;
 use super::write::{Cause, Writer};
@@ -52,6 +55,15 @@ pub async fn refusal(writer: &Writer<'_>, pod: &Value) -> Result<Vec<Cause>> {
         } else if !poll.again().await {
             return Ok(causes);
         }
+    }
+}
+
+/// The finding for a workload or a hook whose Pod does not come up. What only this node lacks gives no verdict.
+pub fn pod_failed(manifest: &Manifest, why: &Unready) -> Finding {
+    let finding = manifest.finding(FindingType::PodFailed, None, &why.to_string());
+    match why {
+        Unready::NoImage(_) | Unready::Unschedulable(_) => Finding { weight: Verdict::Unknown, ..finding },
+        Unready::Crashed(_) | Unready::NotReady(_) => finding,
     }
 }
 
@@ -211,6 +223,8 @@ pub async fn refusals_of(cell: &Cell<'_>, manifest: &Manifest, stored: &Value) -
         mode: Mode::Client,
         leaves_charts_to_helm: true,
         upgrading: true,
+        // A scenario waits for its webhooks itself.
+        webhook_deadline: OnceLock::from(Instant::now()),
     };
     Pods { writer: &writer, held: None, version: cell.version() }.admission(manifest, stored).await
 }

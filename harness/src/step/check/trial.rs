@@ -49,6 +49,7 @@ impl<'a> Trial<'a> {
             mode: check.mode.map(Method::mode).unwrap_or_default(),
             leaves_charts_to_helm: check.mode.is_none_or(|mode| mode == Method::Helm),
             upgrading: false,
+            webhook_deadline: Default::default(),
         };
         Ok(Self {
             cell,
@@ -56,7 +57,7 @@ impl<'a> Trial<'a> {
             opened,
             namespace,
             values,
-            deployer: Deployer { lease: cell.lease, shell: &cell.shell, namespace },
+            deployer: Deployer { cell, namespace },
             installer: Installer::new(cell.lease, writer, namespace).await?,
             applied: Vec::new(),
             attempts: Vec::new(),

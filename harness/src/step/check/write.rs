@@ -3,11 +3,13 @@
 //! kubectl does not say which object a warning or a cause belongs to, so the requests that are plain are sent from
 //! here. An update by client-side apply is not plain: the version's own kubectl computes its three-way merge.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Result;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
+use kubematrix_core::judge::is_overload;
 use kubematrix_core::object::{self, LAST_APPLIED, list, text};
 use kubematrix_core::release::{Field, Manifest};
 use kubematrix_core::scenario::verbs::Mode;
@@ -31,6 +33,9 @@ const PASSING: [(&str, u64); 7] = [
     ("no PriorityClass with name", 1),
     ("pod rejected: RuntimeClass", 1),
 ];
+
+const WEBHOOK_PATIENCE: Duration = Duration::from_secs(120);
+const OVERLOAD_PATIENCE: Duration = Duration::from_secs(60);
 
 /// A manifest whose kind the server serves, as it will be sent.
 pub struct Target<'a> {
@@ -56,6 +61,8 @@ pub struct Writer<'a> {
     pub leaves_charts_to_helm: bool,
     /// Whether something was installed before, so that objects may exist.
     pub upgrading: bool,
+    /// Until when webhooks that do not answer are waited for, from the first such refusal. Their Pods may be starting.
+    pub webhook_deadline: OnceLock<Instant>,
 }
 
 impl Target<'_> {
@@ -138,7 +145,7 @@ impl Writer<'_> {
     }
 
     async fn replace(&self, target: &Target<'_>) -> Result<Written> {
-        patiently(|| async {
+        self.patiently(|| async {
             let mut body = target.body.clone();
             let current = self.read(&target.path()).await?.unwrap_or_default();
             body["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
@@ -155,13 +162,14 @@ impl Writer<'_> {
             recorded.is_ok_and(|recorded| recorded == target.last_applied())
         };
         if !all_applied && !written.stored.as_ref().is_ok_and(is_current) {
-            written = patiently(|| async {
-                match self.kubectl.apply(&[&target.body]).await? {
-                    causes if causes.is_empty() => self.get(&target.path()).await,
-                    causes => Ok(Written::refused(causes)),
-                }
-            })
-            .await?;
+            written = self
+                .patiently(|| async {
+                    match self.kubectl.apply(&[&target.body]).await? {
+                        causes if causes.is_empty() => self.get(&target.path()).await,
+                        causes => Ok(Written::refused(causes)),
+                    }
+                })
+                .await?;
         }
         // A server gives its warnings before it finds that the object exists.
         let trial = format!("{}?dryRun=All", target.collection());
@@ -200,7 +208,7 @@ impl Writer<'_> {
     }
 
     pub async fn send(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Written> {
-        patiently(|| self.send_once(method.clone(), path, content_type, body)).await
+        self.patiently(|| self.send_once(method.clone(), path, content_type, body)).await
     }
 
     async fn send_once(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Written> {
@@ -215,20 +223,28 @@ impl Writer<'_> {
         };
         Ok(Written { stored, warnings: reply.warnings(), code: reply.code })
     }
-}
 
-/// Repeats a request for as long as its refusal may be a passing one. A server that stays overloaded is an error.
-async fn patiently<F: Future<Output = Result<Written>>>(attempt: impl Fn() -> F) -> Result<Written> {
-    let started = Instant::now();
-    loop {
-        let written = attempt().await?;
-        let message = written.stored.as_ref().err().and_then(|causes| causes.first()).map_or("", |(_, text)| text);
-        let overloaded = matches!(written.code, 429 | 503 | 504) || message.contains("etcdserver: request timed out");
-        let known = PASSING.iter().find(|(text, _)| message.contains(text)).map(|(_, seconds)| *seconds);
-        let patience = Duration::from_secs(known.unwrap_or(if overloaded { 60 } else { 0 }));
-        if !Poll::until(started + patience, millis(100)).again().await {
-            anyhow::ensure!(known.is_some() || !overloaded, "the API server is overloaded: {message}");
-            return Ok(written);
+    /// Repeats a request for as long as its refusal may be a passing one. A server that stays overloaded is an error.
+    async fn patiently<F: Future<Output = Result<Written>>>(&self, attempt: impl Fn() -> F) -> Result<Written> {
+        let started = Instant::now();
+        loop {
+            let written = attempt().await?;
+            let first_cause = written.stored.as_ref().err().and_then(|causes| causes.first());
+            let message = first_cause.map_or("", |(_, text)| text);
+            let known = PASSING.iter().find(|(text, _)| message.contains(text));
+            let is_overloaded = known.is_none() && (matches!(written.code, 429 | 503 | 504) || is_overload(message));
+            let deadline = match known {
+                Some((_, seconds)) => started + Duration::from_secs(*seconds),
+                None if message.contains("failed calling") => {
+                    *self.webhook_deadline.get_or_init(|| started + WEBHOOK_PATIENCE)
+                }
+                None if is_overloaded => started + OVERLOAD_PATIENCE,
+                None => started,
+            };
+            if !Poll::until(deadline, millis(100)).again().await {
+                anyhow::ensure!(!is_overloaded, "the API server is overloaded: {message}");
+                return Ok(written);
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use kubematrix_core::health::{self, Unready};
 use kubematrix_core::matcher::condition::Progress;
-use kubematrix_core::object::{self, text};
+use kubematrix_core::object;
 use kubematrix_core::query::Query;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -11,7 +11,6 @@ use tokio::time::Instant;
 use super::record::Found;
 use crate::api::ApiError;
 use crate::poll::{Poll, millis};
-use crate::step::pods::{self, Part};
 use crate::step::{Call, Cell, Failure, Halt, failure_of, release, wait};
 
 const PAUSE_MILLIS: u64 = 300;
@@ -127,23 +126,5 @@ impl Cell<'_> {
             return Ok(Some(Unready::Crashed(Box::new(crash.clone()))));
         }
         Ok(pods.iter().find_map(health::obstacle))
-    }
-
-    /// The end of the log of a Pod, or of a Job's latest Pod. It is empty if there is none.
-    pub(in crate::step) async fn last_lines(&self, object: &Value) -> String {
-        let (api, namespace) = (self.api(), self.namespace_of_pods(object));
-        let mut record = self.health.record.lock().await;
-        let pods = record.pods_of(&api, namespace, std::slice::from_ref(object)).await.unwrap_or_default();
-        if let Some(crash) = record.crashes_below(object::uid(object)).next() {
-            return crash.log.clone();
-        }
-        drop(record);
-        let mut lines = String::new();
-        if let Some(pod) = pods.iter().max_by_key(|pod| text(&pod["metadata"]["creationTimestamp"])) {
-            for container in pods::containers(pod) {
-                lines += &pods::log(&api, pod, container, Part::Last(10)).await.unwrap_or_default().0;
-            }
-        }
-        lines
     }
 }

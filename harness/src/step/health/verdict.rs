@@ -28,7 +28,6 @@ pub struct Broken {
     pub step: String,
     /// `Kind/name`.
     pub workload: String,
-    pub namespace: String,
     pub message: String,
     /// The kubelet's and the software's own words.
     pub said: Vec<String>,
@@ -39,7 +38,6 @@ impl Broken {
         Self {
             step: found.step.clone(),
             workload: found.title.clone(),
-            namespace: found.namespace.clone(),
             message: format!("{} was found ready, but {what}", found.title),
             said: crash.map_or(Vec::new(), |crash| vec![crash.headline(), crash.log.clone()]),
         }

@@ -19,9 +19,13 @@ fn check(names: &[&str], flags: &str) -> impl Fn(&str, &str) -> Value + use<> {
     }
 }
 
-/// Each finding but the server's deprecations, as `phase: type object`.
+/// Each finding but the server's own warnings, as `phase: type object`.
 fn by_phase(entry: &Value) -> Vec<String> {
-    let findings = entry["findings"].as_array().unwrap().iter().filter(|finding| finding["type"] != "deprecated");
+    let is_the_servers = |finding: &Value| {
+        let is_of_a_pod = finding["field"].as_str().is_some_and(|field| field.starts_with("spec.template"));
+        finding["type"] == "deprecated" || (finding["type"] == "warning" && is_of_a_pod)
+    };
+    let findings = entry["findings"].as_array().unwrap().iter().filter(|finding| !is_the_servers(finding));
     let words = |finding: &Value| ["phase", "type", "object"].map(|key| finding[key].as_str().unwrap().to_owned());
     findings.map(words).map(|[phase, kind, object]| format!("{phase}: {kind} {object}")).collect()
 }
@@ -52,7 +56,7 @@ fn what_goes_wrong_after_the_install_is_found_in_its_phase() {
                 "uninstall: warning Chart/uninstall-leaves-webhook",
             ],
         ),
-        ("ssa-conflict", "degraded", &["uninstall: helm-4 Chart/ssa-conflict", "install: warning Deployment/echoes"]),
+        ("ssa-conflict", "degraded", &["uninstall: helm-4 Chart/ssa-conflict"]),
     ];
     let entry = check(&cases.map(|(name, ..)| name), "--from git:HEAD --k8s 1.34");
     for (name, verdict, expected) in cases {

@@ -96,3 +96,19 @@ fn after_sigkill_nothing_is_left_and_the_host_is_as_it_was() {
     project.assert_nothing_is_left();
     assert_eq!(settings(), settings_before);
 }
+
+#[test]
+#[ignore = "needs an engine and a node image: ci/test-containers"]
+fn check_judges_what_really_runs() {
+    let project = Project::new("1.21", "");
+    let releases = crate::support::repository().join("harness/tests/data/life/real");
+    let flags = ["--backend=hybrid", "--jobs=1", "--format=json"];
+    let ran = project.ran(project.command(&["check", "--each"]).arg(releases).args(flags).output().unwrap());
+    let report: serde_json::Value = serde_json::from_str(&ran.exits(1).stdout).unwrap();
+    let expected =
+        [("fails", "fatal"), ("fails", "migration 42 failed"), ("unknown", "localhost/nosuch:1"), ("works", "")];
+    for (at, (verdict, words)) in expected.into_iter().enumerate() {
+        let entry = &report["versions"][at];
+        assert!(entry["verdict"] == verdict && entry["findings"].to_string().contains(words), "{entry:#}");
+    }
+}

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
+use kubematrix_core::health::Unready;
 use kubematrix_core::object::{self, list, text};
 use kubematrix_core::pod::{self, Lack};
 use kubematrix_core::release::{Finding, FindingType, Manifest, workload};
@@ -13,11 +14,14 @@ use tokio::time::{Instant, sleep};
 use super::Attempt;
 use crate::api::Api;
 use crate::poll::millis;
+use crate::step::Cell;
 use crate::step::check::pods;
 use crate::step::check::write::Writer;
 
 /// How long a hook may take before it is looked at.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a real Pod may wait for a node, a Secret or a ConfigMap.
+const START_LIMIT: Duration = Duration::from_secs(20);
 
 fn is_hook(object: &Value) -> bool {
     object["metadata"]["annotations"]["helm.sh/hook"].is_string() && !object::is_being_deleted(object)
@@ -29,12 +33,13 @@ pub fn is_instance(stored: &Value, manifest: &Value) -> bool {
     stored["kind"] == manifest["kind"] && (same("name") || same("generateName"))
 }
 
-/// Runs beside Helm. It returns only with a hook that Helm would wait for in vain.
-pub async fn attend(writer: &Writer<'_>, simulate: bool) -> Result<Value> {
+/// Runs beside Helm. It returns only with a hook that Helm would wait for in vain. `failures` gets the hooks whose
+/// containers have failed, since Helm may delete them before it says so.
+pub async fn attend(cell: &Cell<'_>, writer: &Writer<'_>, failures: &mut Vec<(Value, Unready)>) -> Result<Value> {
     let api = &writer.api;
     let job_kind = api.resource("batch/v1", "Job").await?;
     let pod_kind = api.resource("v1", "Pod").await?;
-    let mut last_looks: HashMap<String, Instant> = HashMap::new();
+    let mut looks: HashMap<String, Looks> = HashMap::new();
     loop {
         sleep(millis(150)).await;
         let mut jobs = api.list(&job_kind.collection("")).await?;
@@ -43,41 +48,84 @@ pub async fn attend(writer: &Writer<'_>, simulate: bool) -> Result<Value> {
         pods.retain(|pod| pod["status"]["phase"] != "Succeeded");
         let bare = pods.iter().filter(|pod| is_hook(pod)).map(|pod| pod_kind.typed(pod.clone()));
         for hook in jobs.into_iter().map(|job| job_kind.typed(job)).chain(bare) {
-            let uid = object::uid(&hook);
-            let is_its_own = |pod: &&Value| {
-                object::uid(pod) == uid || list(&pod["metadata"]["ownerReferences"]).iter().any(|it| it["uid"] == uid)
-            };
-            let own: Vec<&Value> = pods.iter().filter(is_its_own).collect();
-            let last_look = last_looks.entry(uid.into()).or_insert_with(Instant::now);
-            let is_running = own.iter().any(|pod| pod["status"]["phase"] == "Running");
-            if last_look.elapsed() < PATIENCE && !(simulate && is_running) {
+            let own: Vec<&Value> = pods.iter().filter(|pod| belongs_to(pod, &hook)).collect();
+            let looks = looks.entry(object::uid(&hook).into()).or_insert_with(Looks::now);
+            let is_due = if cell.is_simulated() { "Running" } else { "Failed" };
+            let has_news = !looks.has_failed && own.iter().any(|pod| pod["status"]["phase"] == is_due);
+            if looks.last.elapsed() < PATIENCE && !has_news {
                 continue;
             }
-            *last_look = Instant::now();
+            looks.last = Instant::now();
             if own.is_empty() && is_refused(writer, &hook).await? {
                 return Ok(hook);
             }
-            for pod in own {
-                if lacks_a_key(api, pod).await? {
+            for pod in &own {
+                if lacks(api, pod, Lack::Key).await? {
                     return Ok(hook);
                 }
-                // The simulated node ends only the Pods of Jobs, and only those that fit on it.
-                if simulate {
-                    let path = format!("{}/status", pod_kind.path_of(pod));
-                    match api.merge(&path, &json!({"status": {"phase": "Succeeded"}})).await {
-                        Err(error) if error.is(404) || error.is(409) => {}
-                        other => drop(other?),
-                    }
+            }
+            if cell.is_simulated() {
+                for pod in own {
+                    report_as_succeeded(api, &pod_kind.path_of(pod)).await?;
                 }
+                continue;
+            }
+            let is_overdue = looks.first.elapsed() > START_LIMIT;
+            match cell.why_unready(&hook).await? {
+                Some(why @ Unready::Crashed(_)) => {
+                    looks.has_failed = true;
+                    failures.push((hook, why));
+                }
+                Some(Unready::NoImage(_)) => return Ok(hook),
+                Some(Unready::Unschedulable(_)) if is_overdue => return Ok(hook),
+                _ if is_overdue && is_held_back(api, &own).await? => return Ok(hook),
+                _ => {}
             }
         }
     }
 }
 
+/// When a hook was first and last looked at.
+struct Looks {
+    first: Instant,
+    last: Instant,
+    has_failed: bool,
+}
+
+impl Looks {
+    fn now() -> Self {
+        Self { first: Instant::now(), last: Instant::now(), has_failed: false }
+    }
+}
+
+fn belongs_to(pod: &Value, hook: &Value) -> bool {
+    let uid = object::uid(hook);
+    object::uid(pod) == uid || list(&pod["metadata"]["ownerReferences"]).iter().any(|owner| owner["uid"] == uid)
+}
+
+/// The simulated node ends only the Pods of Jobs, and only those that fit on it.
+async fn report_as_succeeded(api: &Api, pod: &str) -> Result<()> {
+    match api.merge(&format!("{pod}/status"), &json!({"status": {"phase": "Succeeded"}})).await {
+        Err(error) if error.is(404) || error.is(409) => Ok(()),
+        patched => Ok(patched.map(drop)?),
+    }
+}
+
+/// Whether one of the Pods has not started, and needs a Secret or ConfigMap that is not there.
+async fn is_held_back(api: &Api, pods: &[&Value]) -> Result<bool> {
+    for pod in pods.iter().filter(|pod| pod["status"]["phase"] == "Pending") {
+        if lacks(api, pod, Lack::Content).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Whether the Job is still without any Pod after a dry run of one was refused.
 async fn is_refused(writer: &Writer<'_>, job: &Value) -> Result<bool> {
     let Some(pod) = workload::pod_of(job) else { return Ok(false) };
-    if pods::refusal(writer, &pod).await?.is_empty() {
+    // A webhook may take no dry runs.
+    if pods::refusal(writer, &pod).await.unwrap_or_default().is_empty() {
         return Ok(false);
     }
     let path = format!("/apis/batch/v1/namespaces/{}/jobs/{}", object::namespace(job), object::name(job));
@@ -86,10 +134,19 @@ async fn is_refused(writer: &Writer<'_>, job: &Value) -> Result<bool> {
 }
 
 /// Why a hook that [`attend`] has returned gets no Pod that starts. An error if that is not the chart's fault.
-pub async fn why_stuck(writer: &Writer<'_>, hook: &Value) -> Result<String> {
+pub async fn why_stuck(cell: &Cell<'_>, writer: &Writer<'_>, hook: &Value) -> Result<String> {
     let pod = workload::pod_of(hook).context("a hook that has no Pod is stuck")?;
-    if lacks_a_key(&writer.api, &pod).await? {
+    if lacks(&writer.api, &pod, Lack::Key).await? {
         return Ok("its Pod needs a key that a Secret or ConfigMap lacks".into());
+    }
+    if !cell.is_simulated() {
+        match cell.why_unready(hook).await? {
+            Some(why @ (Unready::NoImage(_) | Unready::Unschedulable(_))) => {
+                bail!("the hook {}: {why}", object::title(hook))
+            }
+            Some(why) if lacks(&writer.api, &pod, Lack::Content).await? => return Ok(why.to_string()),
+            _ => {}
+        }
     }
     let causes = pods::refusal(writer, &pod).await?;
     let (_, message) =
@@ -97,9 +154,10 @@ pub async fn why_stuck(writer: &Writer<'_>, hook: &Value) -> Result<String> {
     Ok(format!("its Pod is refused: {}", pods::without_name(message)))
 }
 
-async fn lacks_a_key(api: &Api, pod: &Value) -> Result<bool> {
+async fn lacks(api: &Api, pod: &Value, lack: Lack) -> Result<bool> {
     for reference in pod::references(&pod["spec"]) {
-        if reference.lack(pods::referred(api, object::namespace(pod), &reference).await?.as_ref()) == Some(Lack::Key) {
+        let referred = pods::referred(api, object::namespace(pod), &reference).await?;
+        if reference.lack(referred.as_ref()).as_ref() == Some(&lack) {
             return Ok(true);
         }
     }

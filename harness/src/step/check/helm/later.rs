@@ -21,7 +21,7 @@ impl Deployer<'_> {
         deed: Deed<'_>,
         flags: &[OsString],
     ) -> Result<Option<String>> {
-        let lease = self.lease;
+        let lease = self.cell.lease;
         let mut remedied = Vec::new();
         loop {
             lease.settler.await_schemas(&*lease.cluster, lease.access().version).await?;
@@ -38,8 +38,9 @@ impl Deployer<'_> {
                     remedied.push(said);
                 }
                 HelmEnd::Refused(said) => return Ok(Some(said)),
+                HelmEnd::HookFailed { said, why, .. } => return Ok(Some(format!("{said}\n{why}"))),
                 HelmEnd::Stuck(hook) => {
-                    let why = hooks::why_stuck(&installer.writer, &hook).await;
+                    let why = hooks::why_stuck(self.cell, &installer.writer, &hook).await;
                     let api = lease.api();
                     let resource = api.resource(object::api_version(&hook), object::kind(&hook)).await?;
                     api.delete(&resource.path_of(&hook), json!({"gracePeriodSeconds": 0})).await?;

@@ -12,24 +12,22 @@ use std::sync::LazyLock;
 use anyhow::{Result, bail, ensure};
 use kubematrix_core::object;
 use kubematrix_core::release::{Finding, FindingType, Manifest, Verdict};
-use kubematrix_core::results::NodeKind;
 use regex::Regex;
 use serde_json::Value;
 
 use self::inventory::Inventory;
 pub use self::run::HelmEnd;
 use super::install::Installer;
+use super::pods::pod_failed;
 use super::write::without_excerpt;
-use crate::cluster::Lease;
 use crate::release::chart::{self, Chart, Rendering};
-use crate::tools::Shell;
+use crate::step::Cell;
 use crate::tools::helm::{Deed, Record};
 
 /// Has Helm act on one cluster.
 #[derive(Clone, Copy)]
 pub struct Deployer<'a> {
-    pub lease: &'a Lease,
-    pub shell: &'a Shell<'a>,
+    pub cell: &'a Cell<'a>,
     pub namespace: &'a str,
 }
 
@@ -82,7 +80,7 @@ impl Attempt {
 
 impl Deployer<'_> {
     pub fn simulates_hooks(&self) -> bool {
-        self.lease.abilities().node == NodeKind::Simulated
+        self.cell.is_simulated()
     }
 
     /// Installs a chart, or upgrades to it if it has a history of records.
@@ -93,7 +91,7 @@ impl Deployer<'_> {
         values: &[OsString],
         history: &[Value],
     ) -> Result<Attempt> {
-        let lease = self.lease;
+        let lease = self.cell.lease;
         lease.settler.await_schemas(&*lease.cluster, lease.access().version).await?;
         self.restore_history(history).await?;
         let before = Inventory::take(&lease.api()).await?;
@@ -132,7 +130,7 @@ impl Deployer<'_> {
         if matches!(deed, Deed::Upgrade(_)) {
             options.push("--is-upgrade".into());
         }
-        let mut rendering = chart.render(chart.helm.aimed(self.shell, self.namespace)?, &options).await?;
+        let mut rendering = chart.render(chart.helm.aimed(&self.cell.shell, self.namespace)?, &options).await?;
         if let Some(record) = record {
             rendering.manifests.retain(Manifest::is_in_crds);
             rendering.manifests.extend(chart::recorded(&chart.path, &Record::in_secret(record)?)?);
@@ -153,6 +151,12 @@ impl Deployer<'_> {
                 }
                 Ok(findings)
             }
+            HelmEnd::HookFailed { said, hook, why } => {
+                let manifest = written.iter().find(|it| it.is_hook() && hooks::is_instance(hook, &it.body));
+                let mut findings = vec![chart.refusal(said)];
+                findings.extend(manifest.map(|manifest| pod_failed(manifest, why)));
+                Ok(findings)
+            }
             HelmEnd::Stuck(hook) => {
                 let is_it = |manifest: &&&Manifest| manifest.is_hook() && hooks::is_instance(hook, &manifest.body);
                 let title = object::title(hook);
@@ -161,6 +165,9 @@ impl Deployer<'_> {
                 };
                 let mut findings = installer.pods().admission(manifest, hook).await?;
                 findings.extend(installer.pods().references(manifest, hook).await?);
+                if !self.simulates_hooks() && findings.iter().all(|finding| finding.verdict() == Verdict::Works) {
+                    findings.extend(self.cell.why_unready(hook).await?.map(|why| pod_failed(manifest, &why)));
+                }
                 match findings.iter().map(Finding::verdict).max() {
                     Some(Verdict::Fails) => {
                         let message =
@@ -194,7 +201,7 @@ impl Deployer<'_> {
             findings.extend(installer.left_alone(crd).await?);
         }
         if let Some(previous) = previous {
-            let after = Inventory::take(&self.lease.api()).await?;
+            let after = Inventory::take(&self.cell.lease.api()).await?;
             findings.extend(attempt.before.lost(&after, previous));
             notes.extend(inventory::dropped_objects(previous, attempt));
         }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use kubematrix_core::health::Unready;
 use kubematrix_core::object;
 use kubematrix_core::release::{Manifest, workload};
 use serde_json::{Value, json};
@@ -23,6 +24,12 @@ pub enum HelmEnd {
     Done,
     /// With Helm's error.
     Refused(String),
+    /// On a real node, a hook's Job or Pod has failed.
+    HookFailed {
+        said: String,
+        hook: Value,
+        why: Unready,
+    },
     /// Helm was stopped, since it would have waited for this hook's Job or Pod until it timed out.
     Stuck(Value),
 }
@@ -42,16 +49,20 @@ impl Deployer<'_> {
             order.flags.extend(["--create-namespace".into(), "--replace".into()]);
         }
         if matches!(deed, Deed::Install(_) | Deed::Upgrade(_)) {
-            order.flags.extend(helm.moving(self.shell, &installer.addresses.moved)?);
+            order.flags.extend(helm.moving(&self.cell.shell, &installer.addresses.moved)?);
         }
         let mut tries = 0;
         loop {
-            let mut command = helm.command(self.shell, &order)?;
+            let mut command = helm.command(&self.cell.shell, &order)?;
+            let mut failures = Vec::new();
             let reply = tokio::select! {
                 reply = helm.finish(&mut command) => reply?,
-                stuck = hooks::attend(&installer.writer, self.simulates_hooks()) => return Ok(HelmEnd::Stuck(stuck?)),
+                stuck = hooks::attend(self.cell, &installer.writer, &mut failures) => return Ok(HelmEnd::Stuck(stuck?)),
             };
             let Some(said) = reply.refusal else { return Ok(HelmEnd::Done) };
+            if let Some((hook, why)) = failures.into_iter().rfind(|(hook, _)| said.contains(object::name(hook))) {
+                return Ok(HelmEnd::HookFailed { said, hook, why });
+            }
             tries += 1;
             match Trouble::in_refusal(&said) {
                 Some(Trouble::Overloaded) if tries < OVERLOADED_TRIES => tokio::time::sleep(RECOVERY).await,
@@ -64,7 +75,7 @@ impl Deployer<'_> {
 
     /// Removes what a failed install has left, so that it is not held against the next chart.
     pub async fn clear_away(&self, failed: &Attempt) -> Result<()> {
-        let api = self.lease.api();
+        let api = self.cell.lease.api();
         let is_left = |manifest: &&Manifest| !manifest.is_in_crds() && !object::name(&manifest.body).is_empty();
         for body in failed.written().into_iter().filter(is_left).map(|manifest| &manifest.body) {
             // These take long to go, and Helm adopts them.
@@ -89,12 +100,12 @@ impl Deployer<'_> {
 
     /// Oldest first.
     pub async fn records(&self) -> Result<Vec<Value>> {
-        Ok(Record::secrets_of(&self.lease.api(), self.namespace, RELEASE).await?)
+        Ok(Record::secrets_of(&self.cell.lease.api(), self.namespace, RELEASE).await?)
     }
 
     /// Every chart has the same release name, so Helm is shown only the history of the one at hand.
     pub async fn restore_history(&self, history: &[Value]) -> Result<()> {
-        let api = self.lease.api();
+        let api = self.cell.lease.api();
         let present = self.records().await?;
         if present == history {
             return Ok(());

@@ -13,6 +13,7 @@ use kubematrix_core::object::{self, text};
 use kubematrix_core::release::standins::{self, Addresses, Amendment};
 use kubematrix_core::release::workload::{self, Held, Want};
 use kubematrix_core::release::{Field, Finding, FindingType, Manifest, Verdict};
+use kubematrix_core::results::NodeKind;
 use serde_json::{Value, json};
 
 use super::pods::Pods;
@@ -157,7 +158,11 @@ impl<'a> Installer<'a> {
             // A Pod that is stored was admitted, and so was that of a hook which Helm has run.
             let has_run = manifest.is_hook() && self.writer.leaves_charts_to_helm && object::kind(stored) == "Job";
             if object::kind(stored) != "Pod" && !has_run {
-                findings.extend(self.pods().admission(manifest, stored).await?);
+                match self.pods().admission(manifest, stored).await {
+                    // A webhook that takes no dry runs will get the real Pod.
+                    Err(_) if self.lease.abilities().node == NodeKind::Real => {}
+                    refusals => findings.extend(refusals?),
+                }
             }
             findings.extend(self.pods().references(manifest, stored).await?);
         }

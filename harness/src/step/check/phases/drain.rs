@@ -79,12 +79,8 @@ impl Trial<'_> {
 
     /// Waits until the Deployments and StatefulSets whose Pods can be made have all of them, ready.
     async fn await_replicas(&mut self) -> Result<()> {
-        let has_no_pods = |manifest: &Manifest| {
-            let is_why = |it: &Finding| matches!(it.kind, FindingType::PodRefused | FindingType::MissingDependency);
-            self.assessment.findings.iter().any(|it| is_why(it) && it.object == object::title(&manifest.body))
-        };
         let mut workloads: Vec<Manifest> = self.installer.workloads().map(|(manifest, _)| manifest.clone()).collect();
-        workloads.retain(|it| matches!(object::kind(&it.body), "Deployment" | "StatefulSet") && !has_no_pods(it));
+        workloads.retain(|it| matches!(object::kind(&it.body), "Deployment" | "StatefulSet") && !self.lacks_pods(it));
         let mut poll = Poll::within(READY_LIMIT, millis(150));
         for workload in &workloads {
             while let Some((_, stored)) = self.installer.find(workload).await? {
@@ -103,6 +99,15 @@ impl Trial<'_> {
             }
         }
         Ok(())
+    }
+
+    /// On a simulated node only a refusal keeps a Pod from being reported as ready.
+    fn lacks_pods(&self, workload: &Manifest) -> bool {
+        let mut findings = self.assessment.findings.clone();
+        if self.cell.is_simulated() {
+            findings.retain(|finding| finding.kind != FindingType::Unschedulable);
+        }
+        super::running::has_no_pod(workload, &findings)
     }
 
     /// Reports as ready the Pods of a workload that the one simulated node cannot take, as a larger cluster would.

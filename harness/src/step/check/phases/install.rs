@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use anyhow::{Result, ensure};
 use indexmap::IndexSet;
 use kubematrix_core::diagnostic::shown;
-use kubematrix_core::object;
 use kubematrix_core::release::{Finding, FindingType, Manifest, Verdict, doubts};
 use kubematrix_core::report::text::some_of;
 use kubematrix_core::text::head_and_tail;
+use kubematrix_core::{crd, object};
 use serde_json::Value;
 
 use crate::release::Release;
@@ -36,8 +36,19 @@ impl Trial<'_> {
         }
         let stored = Box::pin(self.store_custom_objects()).await?;
         let mut findings = self.install_release(&previous).await?;
-        findings.extend(Box::pin(self.try_custom_objects(stored)).await?);
         findings.extend(self.installer.check_pods().await?);
+        let has_crds = self.written().iter().any(|manifest| object::kind(&manifest.body) == crd::KIND);
+        let upgrades_an_operator =
+            has_crds && !opened.previous.is_empty() && self.attempts.iter().all(Attempt::succeeded);
+        if upgrades_an_operator {
+            let unready = self.await_written(&findings).await?;
+            findings.extend(unready);
+        }
+        findings.extend(Box::pin(self.try_custom_objects(stored)).await?);
+        if upgrades_an_operator {
+            // What it did about objects that were made up is not held against it.
+            self.cell.take_broken().await;
+        }
         for file in &opened.release.files {
             if let Some(why) = self.installer.writer.kubectl.misreads(file).await? {
                 let message = format!("kubectl takes a file that begins with `{{` for JSON: {why}");
@@ -109,6 +120,10 @@ impl Trial<'_> {
             earlier.installed_charts.push(attempt);
         }
         earlier.refused_objects.extend(self.installer.prepare(&last).await?);
+        for attempt in earlier.installed_charts.iter().filter(|attempt| attempt.succeeded()) {
+            manifests.extend_from_slice(&attempt.rendered);
+        }
+        earlier.failed_charts.extend(self.await_pods(&manifests).await?);
 
         let failures: Vec<&Finding> = earlier.failed_charts.iter().chain(&earlier.refused_objects).collect();
         if let Some(Finding { file, line, message, .. }) = failures.first() {

@@ -8,6 +8,7 @@ mod neighbours;
 mod references;
 mod repeat;
 mod rollback;
+mod running;
 mod scheduling;
 mod uninstall;
 
@@ -24,24 +25,35 @@ const SIMULATED_HOOKS: &str = "the Jobs and Pods among Helm's hooks were simulat
 impl Trial<'_> {
     /// The findings of a phase after the install; none if it does not apply. An error means that it could not be run.
     pub(super) async fn go_through(&mut self, phase: Phase) -> Result<Option<Vec<Finding>>> {
-        match phase {
+        let findings = match phase {
             Phase::Install => Ok(None),
             Phase::Repeat => self.repeat().await,
             Phase::Rollback => self.roll_back().await,
             Phase::Drain => self.drain().await,
             Phase::Uninstall => self.uninstall().await,
             Phase::ClusterUpgrade => self.upgrade_cluster().await,
+        };
+        if self.cell.is_simulated() {
+            return findings;
         }
+        if matches!(phase, Phase::Uninstall | Phase::ClusterUpgrade) {
+            // A program may well exit while what it talks to is being taken away.
+            self.cell.take_broken().await;
+        }
+        let Some(mut findings) = findings? else { return Ok(None) };
+        findings.extend(self.await_release().await?);
+        findings.extend(self.crashes().await?);
+        Ok(Some(findings))
     }
 
     /// What the cluster has made of a release that is installed. `so_far` is what the install itself has shown.
     async fn look_around(&mut self, so_far: &[Finding]) -> Result<Vec<Finding>> {
-        let mut findings = Vec::new();
+        let mut findings = self.scheduling().await?;
+        findings.extend(self.watch_pods(&[so_far, &findings].concat()).await?);
         // What points at an object that was refused is not at fault itself.
         if !so_far.iter().any(|finding| finding.kind == FindingType::Rejected) {
             findings.extend(self.references().await?);
         }
-        findings.extend(self.scheduling().await?);
         let harm = self.harm_to_neighbours(&findings).await?;
         findings.extend(harm);
         Ok(findings)
@@ -55,6 +67,9 @@ impl Trial<'_> {
 
     /// Has Helm act on one of the release's charts. If that fails, the finding's message begins with `what`.
     async fn helm(&mut self, at: usize, deed: Deed<'_>, what: &str) -> Result<Option<Finding>> {
+        if !matches!(deed, Deed::Install(_)) {
+            self.await_release().await?;
+        }
         let attempt = &mut self.attempts[at];
         let helm = attempt.chart.helm.clone();
         let takes_values = matches!(deed, Deed::Install(_) | Deed::Upgrade(_));

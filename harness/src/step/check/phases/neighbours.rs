@@ -169,10 +169,12 @@ impl Trial<'_> {
             // The others would fail too, but only since their Pods do not run.
             webhooks::ignore_failures(&cell.api(), |service| !is_dead(service)).await?;
         }
+        cell.lease.call_webhooks(true).await?;
         let mut refusals = Vec::new();
         for (plural, body) in objects {
             refusals.push((plural, self.write_and_delete(&namespace, plural, body).await));
         }
+        cell.lease.call_webhooks(false).await?;
 
         let mut findings: Vec<Finding> = Vec::new();
         for (plural, refusal) in refusals {

@@ -34,6 +34,11 @@ impl Trial<'_> {
             let (copy, version) = self.attempts[at].chart.next_release()?;
             let what = format!("an upgrade to the same chart as version {version}");
             findings.extend(self.helm(at, Deed::Upgrade(&copy), &what).await?);
+            if !self.cell.is_simulated() {
+                // The chart may name its image by its version, and the next release has none yet.
+                let chart = self.attempts[at].chart.ready.clone();
+                self.helm(at, Deed::Upgrade(&chart), "an upgrade").await?;
+            }
         }
         Ok(Some(findings))
     }

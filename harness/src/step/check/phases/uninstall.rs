@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::poll::{Poll, millis};
 use crate::step::check::trial::Trial;
 use crate::step::check::write::without_excerpt;
+use crate::store::Tool;
 use crate::tools::helm::{Deed, Helm};
 
 const DELETION_LIMIT: Duration = Duration::from_secs(120);
@@ -159,7 +160,7 @@ impl Trial<'_> {
         let chart = self.attempts[at].chart.clone();
         let mut helm = chart.helm.clone();
         if helm.is_helm_3() {
-            match which::which("helm4") {
+            match self.cell.context.store.tool(Tool::Helm4).await {
                 Ok(program) => helm = Helm::new(program, self.cell.shell.dir()).await?,
                 Err(why) => {
                     self.assessment.notes.push(format!("the chart was not tried with Helm 4: {why}"));

@@ -1,0 +1,137 @@
+//! On real nodes: whether the release's Pods become ready and stay so, pass its tests, and find the APIs they ask for.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use kubematrix_core::object;
+use kubematrix_core::query::Query;
+use kubematrix_core::release::{Finding, FindingType, Manifest, Verdict, workload};
+use tokio::time::Instant;
+
+use crate::step::check::pods::pod_failed;
+use crate::step::check::trial::Trial;
+use crate::tools::helm::Deed;
+
+/// As long as Helm waits by default.
+const READY_LIMIT: Duration = Duration::from_secs(300);
+const STEP_NAME: &str = "check";
+
+/// Whether it has Pods that are meant to be up, or to end well, once it is installed.
+fn is_awaited(manifest: &Manifest) -> bool {
+    let Manifest { body, .. } = manifest;
+    let is_held = body["spec"]["paused"] == true || body["spec"]["suspend"] == true;
+    let is_workload = workload::template_path(body).is_some() && object::kind(body) != "CronJob";
+    is_workload && !is_held && !manifest.is_hook() && !object::name(body).is_empty()
+}
+
+impl Trial<'_> {
+    /// Waits for the workloads among the manifests, and returns a finding for each that does not become ready.
+    pub(super) async fn await_pods(&mut self, manifests: &[Manifest]) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        if self.cell.is_simulated() {
+            return Ok(findings);
+        }
+        let deadline = Instant::now() + READY_LIMIT;
+        for manifest in manifests.iter().filter(|manifest| is_awaited(manifest)) {
+            if self.installer.find(manifest).await?.is_none() {
+                continue;
+            }
+            let query = Query::of(&manifest.body, self.namespace);
+            if let Some(why) = self.cell.await_ready(STEP_NAME, &query, deadline).await? {
+                findings.push(pod_failed(manifest, &why));
+            }
+        }
+        Ok(findings)
+    }
+
+    /// Waits until the release is up again, since its webhooks take part in the next write.
+    pub(super) async fn await_release(&mut self) -> Result<Vec<Finding>> {
+        self.await_written(&self.assessment.findings.clone()).await
+    }
+
+    /// Waits for the release's workloads, but for those whose fault is among `known`.
+    pub(super) async fn await_written(&mut self, known: &[Finding]) -> Result<Vec<Finding>> {
+        let awaited =
+            self.written().into_iter().filter(|manifest| is_awaited(manifest) && !has_no_pod(manifest, known));
+        let manifests: Vec<Manifest> = awaited.cloned().collect();
+        self.await_pods(&manifests).await
+    }
+
+    /// `so_far` is what the install has shown.
+    pub(super) async fn watch_pods(&mut self, so_far: &[Finding]) -> Result<Vec<Finding>> {
+        if self.cell.is_simulated() {
+            return Ok(Vec::new());
+        }
+        let mut findings = self.await_written(so_far).await?;
+        findings.extend(self.crashes().await?);
+        if findings.is_empty() && !self.written().iter().any(|manifest| has_no_pod(manifest, so_far)) {
+            findings.extend(self.test_charts().await?);
+        }
+        findings.extend(self.gone_apis().await?);
+        Ok(findings)
+    }
+
+    /// What was ready, and has crashed since.
+    pub(super) async fn crashes(&mut self) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for broken in self.cell.watch_young(Instant::now() + READY_LIMIT).await? {
+            findings.push(self.finding_for(FindingType::PodFailed, &broken.workload, &broken.message));
+        }
+        Ok(findings)
+    }
+
+    /// The built-in APIs that the release's Pods keep asking for in vain, each at the workload whose account asks.
+    async fn gone_apis(&self) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for gone in self.cell.gone_apis().await? {
+            let runs_as_it = |manifest: &&Manifest| {
+                let Some(template) = workload::template_of(&manifest.body) else { return false };
+                let account = template["spec"]["serviceAccountName"].as_str().unwrap_or("default");
+                gone.who
+                    == format!(
+                        "the ServiceAccount {}/{account}",
+                        workload::namespace_of(&manifest.body, self.namespace)
+                    )
+            };
+            if let Some(manifest) = self.written().into_iter().find(runs_as_it) {
+                let message = format!("it keeps asking for {}, which this version does not serve", gone.api);
+                findings.push(manifest.finding(FindingType::ApiGone, None, &message));
+            }
+        }
+        Ok(findings)
+    }
+
+    async fn test_charts(&mut self) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for at in 0..self.attempts.len() {
+            let is_test = |manifest: &&Manifest| manifest.hook_events().iter().any(|event| event.starts_with("test"));
+            let tests: Vec<Manifest> = self.attempts[at].rendered.iter().filter(is_test).cloned().collect();
+            if tests.is_empty() {
+                continue;
+            }
+            match self.helm(at, Deed::Test, "helm test").await {
+                Ok(failure) => findings.extend(failure.map(|failure| failure.retyped(FindingType::PodFailed))),
+                Err(why) => {
+                    let finding =
+                        tests[0].finding(FindingType::PodFailed, None, &format!("helm test could not run: {why:#}"));
+                    findings.push(Finding { weight: Verdict::Unknown, ..finding });
+                }
+            }
+            // A test's objects stay unless its chart says otherwise, which is no fault of an uninstall.
+            for test in &tests {
+                if let Some((path, _)) = self.installer.find(test).await? {
+                    self.cell.api().delete(&path, serde_json::json!({"gracePeriodSeconds": 0})).await?;
+                }
+            }
+        }
+        Ok(findings)
+    }
+}
+
+/// Whether a finding already says why a workload gets no Pod that is ready.
+pub(super) fn has_no_pod(manifest: &Manifest, findings: &[Finding]) -> bool {
+    use FindingType::{MissingDependency, MissingKey, PodFailed, PodRefused, Unschedulable};
+    let title = object::title(&manifest.body);
+    let mut own = findings.iter().filter(|finding| finding.object == title);
+    own.any(|finding| matches!(finding.kind, PodRefused | PodFailed | MissingKey | MissingDependency | Unschedulable))
+}
