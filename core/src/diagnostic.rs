@@ -9,7 +9,7 @@ use std::sync::Arc;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use encoding_rs::{Encoding, UTF_8};
 
-use crate::redact::{KNOWN, MASK, Redactor, search};
+use crate::redact::{KNOWN, MASK, Redactor, is_placeholder, search};
 
 /// The size limit of scenario.yaml, a file of steps and matrix.toml.
 pub const SETTINGS_LIMIT: u64 = 1 << 20;
@@ -121,10 +121,11 @@ impl Span {
     /// Whether the span's line may be shown. No line of a Secret may: one that is malformed could hold anything.
     fn may_be_quoted(&self) -> bool {
         let (line, document) = (self.quote().0, self.document());
-        let is_secret = |value: &String| !value.is_empty() && line.contains(value.as_str());
+        let is_secret = |value: &String| !value.is_empty() && !is_placeholder(value) && line.contains(value.as_str());
         let is_in_a_secret = document.lines().any(|line| line.starts_with("kind:") && search::names_a_secret(line));
         line.len() <= QUOTED_LINE_LIMIT
             && !is_in_a_secret
+            && search::in_text(line).iter().all(|value| value.is_empty() || is_placeholder(value))
             && !search::in_text(document).iter().any(is_secret)
             && KNOWN.redact(line) == line
     }
@@ -135,7 +136,7 @@ impl Span {
         secrets.learn_text(self.document());
         let mut parts: Vec<&str> = message.split('`').collect();
         for quoted in parts.iter_mut().skip(1).step_by(2) {
-            if quoted.len() > 3 && values.iter().any(|value| value.starts_with(*quoted) && !value.starts_with('$')) {
+            if quoted.len() > 3 && values.iter().any(|value| value.starts_with(*quoted) && !is_placeholder(value)) {
                 *quoted = MASK;
             }
         }

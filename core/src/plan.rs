@@ -59,6 +59,7 @@ pub struct CommandWords {
 }
 
 /// A scenario that a command has made from its arguments.
+#[derive(Clone)]
 pub struct GeneratedRow {
     pub scenario: Arc<Scenario>,
     pub versions: Vec<Wanted>,
@@ -140,6 +141,13 @@ impl Plan {
             }
         }
         let (id, content_id) = ids(&plan.cells, overrides);
+        // `check .` is another question in another folder. Shards of it may run in folders of any name.
+        for cell in &mut plan.cells {
+            let folder = folder_in_project(config, &cell.variant.scenario.dir);
+            if !folder.as_os_str().is_empty() {
+                cell.subject += &format!(" in {}/", folder.display());
+            }
+        }
         Ok(Self { id, content_id, filtered: false, warnings: Vec::new(), scenarios: rows.len(), ..plan })
     }
 
@@ -192,6 +200,14 @@ impl Plan {
         let mut shards = shard(&versions, wanted.count).into_iter();
         self.cells.retain(|_| shards.next() == Some(wanted.index));
     }
+}
+
+/// The path of a folder from the top of its repository or from matrix.toml. With neither, it has only its own name.
+fn folder_in_project<'a>(config: &Config, dir: &'a Path) -> &'a Path {
+    let repository = dir.ancestors().find(|folder| folder.join(".git").exists());
+    let top = repository.or(config.path.as_ref().map(|_| config.root.as_path()));
+    let below_top = top.and_then(|top| dir.strip_prefix(top).ok());
+    below_top.unwrap_or(Path::new(dir.file_name().unwrap_or_default()))
 }
 
 fn without_secrets(subject: &str, variant: &Variant) -> String {
@@ -304,6 +320,24 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_command_in_another_folder_has_another_subject_and_the_same_plan() {
+        let project = tempfile::tempdir().unwrap();
+        std::fs::create_dir(project.path().join(".git")).unwrap();
+        let plan_in = |folder: &str| {
+            let dir = project.path().join(folder);
+            let scenario = Scenario::of_flags("check", &json!({"steps": [{"run": "true"}]}), &dir, &dir).unwrap();
+            let subject = ". --set=password=marmot".into();
+            let row =
+                GeneratedRow { scenario, versions: vec![Wanted::minor(22)], subject, command: Default::default() };
+            Plan::generated(&Config::without_file(&dir), &[row], &Overrides::new()).unwrap()
+        };
+        let (top, below) = (plan_in(""), plan_in("charts/web"));
+        assert_eq!(top.cells[0].subject, r#". --set=password="${PASSWORD:?}""#);
+        assert_eq!(below.cells[0].subject, format!("{} in charts/web/", top.cells[0].subject));
+        assert_eq!(top.id, below.id);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]

@@ -38,7 +38,6 @@ pub static KNOWN: LazyLock<Redactor> = LazyLock::new(Redactor::default);
 /// A variable of a scenario or a shell, or a value of a chart.
 static REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)\$\{([\w-]+)|\$(\w+)|\.Values\.([\w.]+)").expect("the pattern is valid"));
-/// What only stands for a value.
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^\$\{.*\}$|^\$\(|^\{\{|^\$[A-Z_][A-Z0-9_]*$").expect("the pattern is valid"));
 
@@ -65,6 +64,11 @@ struct Learnt {
 enum Reach {
     OneCell,
     EveryCell,
+}
+
+/// Whether it only stands for a value, as a variable does.
+pub(crate) fn is_placeholder(value: &str) -> bool {
+    PLACEHOLDER.is_match(value)
 }
 
 fn is_setting(value: &str) -> bool {
@@ -123,7 +127,7 @@ impl Redactor {
                     REFERENCE.captures_iter(&value).filter_map(|found| found.iter().skip(1).flatten().next());
                 self.learnt.lock().bound.extend(references.map(|name| names::essence(name.as_str())));
             }
-            if !PLACEHOLDER.is_match(&value) {
+            if !is_placeholder(&value) {
                 self.learn(&value);
             }
         }
@@ -185,9 +189,10 @@ impl Redactor {
         self.add(theirs, Reach::EveryCell);
     }
 
-    /// Leaves the run's temporary folder out of texts too, with the random name of a folder right inside it.
+    /// Leaves the run's temporary folder out of texts too, with the random names of the folders inside it.
     pub fn hide_folder(&self, folder: &Path) {
-        let pattern = format!("{}(/[a-z-]+-[A-Za-z0-9]{{6}}(?-u:\\b))?", regex::escape(&folder.to_string_lossy()));
+        let random = r"(/[a-z-]+-[A-Za-z0-9]{6}(?-u:\b))?(/\.tmp[A-Za-z0-9]{6})*";
+        let pattern = regex::escape(&folder.to_string_lossy()) + random;
         self.learnt.lock().temporary_paths = Regex::new(&pattern).ok();
     }
 

@@ -99,7 +99,9 @@ pub fn in_text(text: &str) -> Vec<String> {
         // A line that is its own only word would be searched for ever.
         let words = shlex::split(line).filter(|words| words.iter().all(|word| word.len() < line.len()));
         for value in in_words(&words.unwrap_or_else(plain_words)) {
-            found.push(value.trim_end_matches([';', '&', '|']).into());
+            // What ends the command, or the YAML around it, is no part of the word.
+            let marks: &[char] = if value.contains('{') { &[';', '&', '|', ','] } else { &[';', '&', '|', ',', '}'] };
+            found.push(value.trim_end_matches(marks).into());
         }
     }
     found
@@ -133,6 +135,11 @@ fn in_documents(text: &str) -> Vec<String> {
 /// Whether the text has `kind: Secret` in it.
 pub(crate) fn names_a_secret(text: &str) -> bool {
     SECRET_KIND.is_match(text)
+}
+
+/// Whether the text has a Secret in it, or an `env` entry with a secret name.
+pub fn makes_secrets(text: &str) -> bool {
+    names_a_secret(text) || ENV_ENTRY.captures_iter(text).any(|entry| is_secret_name(&entry[1]))
 }
 
 /// The values under `data` and `stringData`, told by indentation or braces alone.

@@ -108,15 +108,18 @@ fn what_a_cell_learns_reaches_error_messages_but_no_other_cell() {
 fn a_temporary_path_loses_its_random_parts() {
     let redactor = Redactor::default();
     redactor.hide_folder(Path::new("/a b/run-x1"));
-    assert_eq!(redactor.redact("in /a b/run-x1/cell-Ab3xYz/app.yaml:3"), "in [temporary]/app.yaml:3");
+    assert_eq!(redactor.redact("in /a b/run-x1/cell-Ab3xYz/.tmp0aB1cD/app.yaml:3"), "in [temporary]/app.yaml:3");
 }
 
 #[test]
 fn an_error_gives_the_line_of_a_secret_and_does_not_quote_it() {
     let error_at = |text: &str, message: &str| Source::new("a.yaml", text).span_at(text.len() - 1).error(message);
-    for text in
-        ["kind: Secret\nstringData:\n  p: @marmot-1", "kind: Secret\nstringData:\nmarmot-1", "a:\nb:\ntoken: marmot-1"]
-    {
+    for text in [
+        "kind: Secret\nstringData:\n  p: @marmot-1",
+        "kind: Secret\nstringData:\nmarmot-1",
+        "a:\nb:\ntoken: marmot-1",
+        "a:\nb:\n- {run: 'login --token=marmot-1', a: b}",
+    ] {
         let rendered = error_at(text, "it is wrong").render(false);
         assert!(rendered.contains("a.yaml:3") && !rendered.contains("marmot"), "{rendered}");
     }

@@ -2,7 +2,7 @@
 
 use super::causes::failing_step;
 use super::grid::{Column, Grid};
-use super::junit_xml::{self, Case, Ending, Problem, Suite};
+use super::junit_xml::{self, Case, Conclusion, Problem, Suite};
 use super::{test_rows, text};
 use crate::results::{CellResult, Exit, Results, RowKind, Status};
 
@@ -17,7 +17,7 @@ pub fn render(results: &Results) -> anyhow::Result<String> {
     // Without these, a viewer would show the cells that did arrive as a green run.
     let missing = results.missing_shards.iter().map(|shard| {
         let problem = Problem { kind: "missing".into(), message: "its results are missing".into(), details: None };
-        Case::new(&format!("shard {shard}"), "kubematrix.shards", Ending::Error(problem))
+        Case::new(&format!("shard {shard}"), "kubematrix.shards", Conclusion::Error(problem))
     });
     if missing.len() > 0 {
         suites.push(suite("Missing shards".into(), missing.collect()));
@@ -25,7 +25,7 @@ pub fn render(results: &Results) -> anyhow::Result<String> {
     if results.superseded {
         let message = text::problem(results).unwrap_or_default();
         let problem = Problem { kind: "superseded".into(), message, details: None };
-        suites.push(suite("The run".into(), vec![Case::new("results", "kubematrix.run", Ending::Error(problem))]));
+        suites.push(suite("The run".into(), vec![Case::new("results", "kubematrix.run", Conclusion::Error(problem))]));
     }
     junit_xml::write(suites, results.started_at)
 }
@@ -47,16 +47,16 @@ fn case(cell: &CellResult, strict: bool) -> Case {
         _ => text::headline(&cell.message),
     };
     let problem = || Problem { kind: cell.status_name().into(), message, details: Some(explanation(cell)) };
-    let ending = match cell.exit(strict) {
+    let conclusion = match cell.exit(strict) {
         Exit::Fine if cell.stale => {
             let message = format!("{} before the project changed", cell.status);
-            Ending::Skipped(Problem { kind: "stale".into(), message, details: None })
+            Conclusion::Skipped(Problem { kind: "stale".into(), message, details: None })
         }
-        Exit::Fine if matches!(cell.status, Status::Passed | Status::Flaky) => Ending::Passed,
-        exit => Ending::of(exit, problem()),
+        Exit::Fine if matches!(cell.status, Status::Passed | Status::Flaky) => Conclusion::Passed,
+        exit => Conclusion::of(exit, problem()),
     };
     let class = junit_xml::class("kubematrix", cell.kubernetes);
-    Case { seconds: cell.seconds, output: output(cell), ..Case::new(&cell.title(), &class, ending) }
+    Case { seconds: cell.seconds, output: output(cell), ..Case::new(&cell.title(), &class, conclusion) }
 }
 
 fn explanation(cell: &CellResult) -> String {

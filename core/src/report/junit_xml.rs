@@ -16,13 +16,13 @@ pub struct Suite {
 pub struct Case {
     pub name: String,
     pub class: String,
-    pub ending: Ending,
+    pub conclusion: Conclusion,
     pub seconds: f64,
     pub file: Option<String>,
     pub output: String,
 }
 
-pub enum Ending {
+pub enum Conclusion {
     Passed,
     Failed(Problem),
     Error(Problem),
@@ -36,13 +36,13 @@ pub struct Problem {
 }
 
 impl Case {
-    pub fn new(name: &str, class: &str, ending: Ending) -> Self {
-        Self { name: name.into(), class: class.into(), ending, seconds: 0.0, file: None, output: String::new() }
+    pub fn new(name: &str, class: &str, conclusion: Conclusion) -> Self {
+        Self { name: name.into(), class: class.into(), conclusion, seconds: 0.0, file: None, output: String::new() }
     }
 }
 
-impl Ending {
-    /// The ending of a case that did not pass, by what it makes of the exit code.
+impl Conclusion {
+    /// The conclusion of a case that did not pass, by what it makes of the exit code.
     pub fn of(exit: Exit, problem: Problem) -> Self {
         match exit {
             Exit::Failed => Self::Failed(problem),
@@ -76,17 +76,17 @@ pub fn write(suites: Vec<Suite>, started: jiff::Timestamp) -> anyhow::Result<Str
 
 fn test_case(case: Case) -> TestCase {
     let parts = |it: Problem| (it.kind, text::one_line(&it.message), it.details.as_deref().map(cdata));
-    let result = match case.ending {
-        Ending::Passed => TestResult::Success,
-        Ending::Failed(problem) => {
+    let result = match case.conclusion {
+        Conclusion::Passed => TestResult::Success,
+        Conclusion::Failed(problem) => {
             let (type_, message, cause) = parts(problem);
             TestResult::Failure { type_, message, cause }
         }
-        Ending::Error(problem) => {
+        Conclusion::Error(problem) => {
             let (type_, message, cause) = parts(problem);
             TestResult::Error { type_, message, cause }
         }
-        Ending::Skipped(problem) => {
+        Conclusion::Skipped(problem) => {
             let (type_, message, cause) = parts(problem);
             TestResult::SkippedWithCause { type_, message, cause }
         }

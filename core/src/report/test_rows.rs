@@ -10,6 +10,9 @@ use crate::results::{CellResult, Results, RowKind, Status, StepResult, TestResul
 use crate::scenario::SUITE_NAME;
 use crate::text::shell_line;
 
+/// Up to this many tests are seen at a glance, in the order of their names. Of more, those that failed come first.
+const FEW_TESTS: usize = 30;
+
 /// The results with a cell for each test and version, after those of the test's scenario.
 ///
 /// A scenario gets at most `most` such rows, and those that have passed everywhere are the first to go without. A test
@@ -27,6 +30,8 @@ pub fn expand(results: &Results, most: usize) -> Cow<'_, Results> {
     for cell in &results.cells {
         scenarios.entry(cell.title()).or_default().push(cell);
     }
+    // A long suite comes last, where it buries no other scenario.
+    scenarios.sort_by_cached_key(|_, versions| versions.iter().any(|cell| cell.tests.len() > FEW_TESTS));
     let mut cells = Vec::new();
     for (title, versions) in &scenarios {
         let rows = rows_of(versions, most);
@@ -58,7 +63,8 @@ fn rows_of<'a>(cells: &[&'a CellResult], most: usize) -> IndexMap<&'a str, Vec<O
             rows.entry(&test.name).or_insert_with(|| vec![None; cells.len()])[at] = Some(test);
         }
     }
-    if rows.len() > most {
+    rows.sort_keys();
+    if rows.len() > most.min(FEW_TESTS) {
         let reporting = cells.iter().filter(|cell| !cell.tests.is_empty()).count();
         let interest = HashMap::from([(Status::Failed, 0), (Status::Flaky, 1), (Status::KnownFailure, 1)]);
         rows.sort_by_cached_key(|_, tests| {
@@ -68,7 +74,6 @@ fn rows_of<'a>(cells: &[&'a CellResult], most: usize) -> IndexMap<&'a str, Vec<O
         });
         rows.truncate(most);
     }
-    rows.sort_keys();
     rows
 }
 

@@ -1,6 +1,6 @@
 //! The secrets of a scenario that can be known before it runs.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -8,13 +8,13 @@ use walkdir::WalkDir;
 
 use super::{Variant, Vars};
 use crate::diagnostic::Source;
-use crate::redact::{MASK, Redactor, is_secret_name};
+use crate::redact::{MASK, Redactor, is_secret_name, search};
 use crate::yaml::{self, Kind, Node};
 
 /// The secrets in a larger file are learnt when a step uses it.
 const FILE_LIMIT: u64 = 256 << 10;
 /// The files of a folder, such as a chart, that are searched.
-const ENDINGS: [&str; 5] = ["yaml", "yml", "json", "tpl", "env"];
+const ENDINGS: [&str; 4] = ["yaml", "yml", "json", "tpl"];
 /// The options under which a step gives values to names that a Secret may use.
 const GIVING_KEYS: [&str; 4] = ["vars", "set", "values", "env"];
 /// How often a value may be handed from one name to the next on its way to a Secret.
@@ -25,8 +25,7 @@ impl Variant {
     pub fn teach_secrets(&self, secrets: &Redactor) {
         let body = &self.scenario.body;
         let mut documents: Vec<Value> = body.steps.iter().chain(&body.finally).map(as_spelt).collect();
-        for path in self.files_to_search() {
-            let Ok(source) = Source::read(&path, FILE_LIMIT) else { continue };
+        for source in self.sources_to_search() {
             match yaml::parse(&source) {
                 Ok(nodes) if !source.text.contains("{{") && nodes.iter().all(|node| node.text().is_none()) => {
                     documents.extend(nodes.iter().map(as_spelt));
@@ -48,17 +47,22 @@ impl Variant {
         self.vars.teach_secrets(secrets);
     }
 
-    fn files_to_search(&self) -> Vec<PathBuf> {
+    /// The files that the steps name, and those in a named folder that make a Secret or a secret `env` entry.
+    fn sources_to_search(&self) -> Vec<Arc<Source>> {
         let files = &self.scenario.files;
-        let mut paths: Vec<PathBuf> = files.in_use().into_iter().filter(|path| path.is_file()).collect();
+        let mut sources = Vec::new();
+        for path in files.in_use().iter().filter(|path| path.is_file()) {
+            sources.extend(Source::read(path, FILE_LIMIT));
+        }
         for folder in files.content().into_iter().filter(|path| path.is_dir()) {
             for entry in WalkDir::new(folder).into_iter().flatten() {
                 if entry.path().extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending == *known)) {
-                    paths.push(entry.into_path());
+                    let source = Source::read(entry.path(), FILE_LIMIT).ok();
+                    sources.extend(source.filter(|source| search::makes_secrets(&source.text)));
                 }
             }
         }
-        paths
+        sources
     }
 
     /// The axes as a row's title shows them. A secret value is known by its place among those of its axis.

@@ -60,11 +60,6 @@ fn names_with(status: Status, tests: &[TestResult]) -> Option<String> {
     Some(some_of(names, 5, ", ")).filter(|names| !names.is_empty())
 }
 
-/// Whether a test has passed that is declared to fail.
-pub fn defies_declaration(cell: &CellResult) -> bool {
-    cell.defies_declaration
-}
-
 impl Ledger {
     pub fn new(choice: Choice, known: Vec<Arc<KnownTest>>) -> Self {
         Self { choice, found: vec![false; known.len()], known, ..Self::default() }

@@ -16,7 +16,7 @@ pub use self::calls::{CALL_OUTPUT, CALL_REPORT, ToolCall};
 pub use self::collect::{Collector, Report, Tally, without_colours};
 pub use self::flags::Flags;
 pub use self::junit::read_file as read_junit;
-pub use self::ledger::{Choice, Exited, Ledger, defies_declaration};
+pub use self::ledger::{Choice, Exited, Ledger};
 pub use self::printed::Printed;
 
 #[cfg(test)]

@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::anyhow;
 use kubematrix_core::bisect::{Next, Search};
 use kubematrix_core::config::Config;
 use kubematrix_core::diagnostic::{InputError, shown};
 use kubematrix_core::discover;
-use kubematrix_core::plan::{Plan, Selection};
+use kubematrix_core::plan::{GeneratedRow, Plan, Selection};
 use kubematrix_core::report::{self, text};
 use kubematrix_core::results::{CellResult, Exit, Status};
-use kubematrix_core::scenario::Scenario;
 use kubematrix_core::version::{Range, Version, Wanted};
 use serde_json::json;
 
@@ -56,8 +54,8 @@ enum Format {
 
 struct Bisection<'a> {
     args: &'a Args,
-    /// The scenario of a command.
-    suite: Option<Arc<Scenario>>,
+    /// The row of a command.
+    suite: Option<GeneratedRow>,
     session: &'a mut Session,
     execution: &'a mut Execution,
     tried: BTreeMap<Wanted, CellResult>,
@@ -68,10 +66,12 @@ struct Bisection<'a> {
 }
 
 impl Args {
-    fn plan(&self, config: &Config, suite: Option<&Arc<Scenario>>, release: Wanted) -> Result<Plan, Error> {
+    fn plan(&self, config: &Config, suite: Option<&GeneratedRow>, release: Wanted) -> Result<Plan, Error> {
         let (versions, overrides) = (&[release], &self.variables.overrides());
         let plan = match suite {
-            Some(suite) => Plan::of_one(config, suite.clone(), versions, overrides)?,
+            Some(row) => {
+                Plan::generated(config, &[GeneratedRow { versions: vec![release], ..row.clone() }], overrides)?
+            }
             None => {
                 let scenarios = &discover::one(config, self.scenario.as_deref().unwrap_or_default())?;
                 Plan::new(config, &Selection { scenarios, tags: &[], versions, overrides })?
@@ -105,7 +105,10 @@ pub(super) async fn run_in(
         return Err(InputError::new("`bisect` makes its own clusters and takes no --kubeconfig").into());
     }
     let asked = config.versions(Some(&args.k8s))?;
-    let suite = args.scenario.is_none().then(|| args.tool.scenario(&config, &mut args.clusters)).transpose()?;
+    let suite = match args.scenario {
+        Some(_) => None,
+        None => Some(args.tool.row(&config, &mut args.clusters, Vec::new())?),
+    };
     let plan = args.plan(&config, suite.as_ref(), asked[0])?;
     let mut session = open(config, &args.clusters)?;
     plan.warnings.iter().for_each(|it| session.note(&it.render_warning(console::colors_enabled_stderr())));
@@ -116,7 +119,6 @@ pub(super) async fn run_in(
     execution.is_prepared = true;
     execution.records_project = false;
     execution.tests.extend(args.test.clone());
-    execution.suite_words = suite.as_ref().map(|_| args.tool.words());
     let mut bisection = Bisection {
         args: &args,
         suite,

@@ -40,8 +40,6 @@ pub struct Execution {
     pub earlier: Option<Results>,
     /// `--test`.
     pub tests: Vec<String>,
-    /// For the `suite` command, its own flags, `--` and the tool's command.
-    pub suite_words: Option<Vec<String>>,
     /// Whether `prepare` has been run already.
     pub is_prepared: bool,
     /// Whether the results may be merged with others, and so have to say what state of the project they are of.
@@ -73,7 +71,6 @@ impl Execution {
             detail: Detail::Cells,
             earlier: None,
             tests: Vec::new(),
-            suite_words: None,
             is_prepared: false,
             records_project: true,
             pool,
@@ -181,7 +178,7 @@ impl Execution {
 
     /// Fills in the results of the cells that will not run, and returns the others.
     fn batch(&self, context: &Context, plan: &Plan, assignments: Vec<Assignment>, results: &mut [CellResult]) -> Batch {
-        let repros = Repros::new(context, &self.options.out, &self.overrides, &self.tests, self.suite_words.as_deref());
+        let repros = Repros::new(context, &self.options.out, &self.overrides, &self.tests);
         let mut batch = Batch { jobs: Vec::new(), repros: Vec::new(), secrets: Redactor::of_a_cell() };
         batch.secrets.hide_folder(context.workdir.path());
         for (index, (cell, assignment)) in plan.cells.iter().zip(assignments).enumerate() {

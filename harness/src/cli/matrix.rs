@@ -85,7 +85,6 @@ pub(super) struct Work {
     pub is_partial: bool,
     pub overrides: Overrides,
     pub tests: Vec<String>,
-    pub suite_words: Option<Vec<String>>,
     /// For `check`, which prints the results itself and runs no `prepare`: the releases that it has opened.
     pub shelf: Option<Arc<Shelf>>,
     /// Nobody will look into the folder of the reports.
@@ -101,7 +100,6 @@ impl Work {
             is_partial: false,
             overrides,
             tests: Vec::new(),
-            suite_words: None,
             shelf: None,
             discards_artifacts: false,
             earlier: None,
@@ -165,7 +163,6 @@ pub(super) async fn carry_out(
     execution.strict = flags.strict;
     execution.earlier = work.earlier;
     execution.tests = work.tests;
-    execution.suite_words = work.suite_words;
     execution.is_prepared = is_check;
     let results = match is_check {
         true => execution.run_quietly(session, &work.plan).await,

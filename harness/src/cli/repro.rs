@@ -19,8 +19,6 @@ pub struct Repros<'a> {
     overrides: &'a Overrides,
     /// `--test`.
     tests: &'a [String],
-    /// What ends the command, if it is `suite`.
-    suite_words: Option<&'a [String]>,
 }
 
 /// A cell's command. It is spelt anew whenever the run has learnt more secrets.
@@ -35,35 +33,26 @@ enum Words {
 }
 
 impl<'a> Repros<'a> {
-    pub fn new(
-        context: &'a Context,
-        out: &Path,
-        overrides: &'a Overrides,
-        tests: &'a [String],
-        suite_words: Option<&'a [String]>,
-    ) -> Self {
+    pub fn new(context: &'a Context, out: &Path, overrides: &'a Overrides, tests: &'a [String]) -> Self {
         let known = discover::all(&context.config).unwrap_or_default();
         // Pasting the command must leave this run's reports alone.
-        Self { context, known, out: out.join("repro"), overrides, tests, suite_words }
+        Self { context, known, out: out.join("repro"), overrides, tests }
     }
 
     /// `spec` is the cell's cluster, if it gets one.
     pub fn of(&self, cell: &Cell, spec: Option<&Spec>) -> Repro {
-        let suite =
-            self.suite_words.map(|words| CommandWords { leading: vec!["suite".into()], trailing: words.into() });
-        let command = cell.command.clone().or(suite);
-        let CommandWords { mut leading, trailing } = command.clone().unwrap_or_default();
-        let mut start =
-            vec!["kubematrix".to_owned(), if leading.is_empty() { "run".into() } else { leading.remove(0) }];
+        let CommandWords { leading, trailing } = cell.command.clone().unwrap_or_default();
+        let (name, arguments) = leading.split_first().map_or(("run", &[][..]), |(name, rest)| (name.as_str(), rest));
+        let mut start = vec!["kubematrix".to_owned(), name.to_owned()];
         start.extend(self.tests.iter().map(|name| format!("--test={name}")));
-        if command.is_none() {
+        if cell.command.is_none() {
             start.push(self.name_of(&cell.variant.scenario));
         }
 
         let (mut flags, mut end) = (self.cluster_flags(cell, spec), Vec::new());
         let axes = &cell.variant.axes;
         // A command's own words say which of its rows is meant.
-        for (name, value) in axes.iter().filter(|_| command.is_none()) {
+        for (name, value) in axes.iter().filter(|_| cell.command.is_none()) {
             let words = if is_secret_name(name) { &mut end } else { &mut flags };
             words.extend(["--var".into(), format!("{name}={value}")]);
         }
@@ -71,7 +60,7 @@ impl<'a> Repros<'a> {
             end.extend(["--var".into(), format!("{name}={value}")]);
         }
         end.extend(trailing);
-        Repro(vec![Words::Ours(start), Words::Given(leading), Words::Ours(flags), Words::Given(end)])
+        Repro(vec![Words::Ours(start), Words::Given(arguments.to_vec()), Words::Ours(flags), Words::Given(end)])
     }
 
     fn cluster_flags(&self, cell: &Cell, spec: Option<&Spec>) -> Vec<String> {

@@ -82,7 +82,7 @@ impl Tool {
         Ok(GeneratedRow { scenario, versions, subject, command })
     }
 
-    pub fn scenario(&self, config: &Config, clusters: &mut Clusters) -> Result<Arc<Scenario>, InputError> {
+    fn scenario(&self, config: &Config, clusters: &mut Clusters) -> Result<Arc<Scenario>, InputError> {
         let here =
             std::env::current_dir().map_err(|error| InputError::new(format!("no working directory: {error}")))?;
         self.check_program(config)?;
@@ -147,7 +147,7 @@ impl Tool {
     }
 
     /// All these flags again, and the command.
-    pub fn words(&self) -> Vec<String> {
+    fn words(&self) -> Vec<String> {
         let mut words = self.deciding_flags();
         words.extend(self.collect.iter().map(|glob| format!("--collect={glob}")));
         words.extend(self.timeout.iter().map(|limit| format!("--timeout={limit}")));

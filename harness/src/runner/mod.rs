@@ -18,7 +18,7 @@ use kubematrix_core::plan::Plan;
 use kubematrix_core::redact::{KNOWN, Redactor};
 use kubematrix_core::results::{CellResult, Exit, Status};
 use kubematrix_core::scenario::Isolation;
-use kubematrix_core::suite::{self, Choice};
+use kubematrix_core::suite::Choice;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::CancellationToken;
@@ -206,7 +206,7 @@ impl Workload for Scenarios<'_> {
             result = earlier.retried_as(result);
         }
         // A known failure that passed must not get another chance to fail as declared.
-        let declared = placement.script.known_failure.is_some() || suite::defies_declaration(&result);
+        let declared = placement.script.known_failure.is_some() || result.defies_declaration;
         let went_wrong = result.exit(false) != Exit::Fine;
         let again = went_wrong
             && (spoilt || !declared)

@@ -91,7 +91,7 @@ const WAYS_IN: [&str; 12] = [
     "{run: 'set -x; kubectl create secret generic NAME --from-literal=p=$VAR_%'}",
     "{run: 'set -x; kubectl create configmap NAME --from-literal=a=$API_TOKEN', env: {API_TOKEN: '@'}}",
     "{run: [sh, -c, 'echo $0 $1; kubectl create configmap NAME', --password, '@']}",
-    "{run: 'printf \"%s%s\" mar mot-captured; kubectl create configmap NAME >&2', capture: token}",
+    "{run: 'printf %s%s%s mar mot-cap tured; kubectl create configmap NAME >&2', capture: token}",
     "{include: make-secret.yaml, vars: {content: '${%}'}}",
     "{helm: ../../chart, set: {content: '${%}', name: NAME}}",
 ];

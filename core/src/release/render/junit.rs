@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use super::{Entry, in_rows, sentence};
 use crate::release::{Finding, Verdict};
-use crate::report::junit_xml::{self, Case, Ending, Problem, Suite};
+use crate::report::junit_xml::{self, Case, Conclusion, Problem, Suite};
 use crate::results::{Exit, NodeKind};
 use crate::version::Wanted;
 
@@ -33,7 +33,7 @@ fn whole_case(entry: &Entry, class: &str) -> Case {
     }
     let summary = sentence(std::slice::from_ref(entry));
     let name = format!("all objects{}", in_rows(vec![entry.row()]));
-    Case { output, ..Case::new(&name, class, ending(entry.exit, entry.verdict, &summary, entry.tally())) }
+    Case { output, ..Case::new(&name, class, conclusion(entry.exit, entry.verdict, &summary, entry.tally())) }
 }
 
 fn object_cases(entry: &Entry, class: &str) -> Vec<Case> {
@@ -52,17 +52,17 @@ fn object_cases(entry: &Entry, class: &str) -> Vec<Case> {
             _ => Exit::Failed,
         };
         let details = findings.iter().map(|finding| line(finding)).collect();
-        let case = Case::new(&name, class, ending(exit, verdict, &findings[0].message, details));
+        let case = Case::new(&name, class, conclusion(exit, verdict, &findings[0].message, details));
         cases.push(Case { file: Some(findings[0].file.clone()), ..case });
     }
     cases
 }
 
-fn ending(exit: Exit, verdict: Verdict, message: &str, details: String) -> Ending {
+fn conclusion(exit: Exit, verdict: Verdict, message: &str, details: String) -> Conclusion {
     if verdict == Verdict::Works {
-        return Ending::Passed;
+        return Conclusion::Passed;
     }
-    Ending::of(exit, Problem { kind: verdict.name().into(), message: message.into(), details: Some(details) })
+    Conclusion::of(exit, Problem { kind: verdict.name().into(), message: message.into(), details: Some(details) })
 }
 
 fn line(finding: &Finding) -> String {

@@ -82,8 +82,9 @@ fn of_too_many_tests_those_that_failed_keep_their_row() {
     let names: Vec<String> = (0..500).map(|at| format!("t{at}")).collect();
     let tests: Vec<_> =
         names.iter().map(|name| (name.as_str(), if name == "t499" { Failed } else { Passed })).collect();
-    let summary = console::summary(&run(vec![suite("1.22", &tests)]), "".as_ref(), false);
-    assert!(summary.contains("t499") && !summary.contains("t498"), "{summary}");
+    let summary = console::summary(&run(vec![suite("1.22", &tests), cell("z", "1.22", Passed)]), "".as_ref(), false);
+    let titles: Vec<&str> = summary.lines().skip(2).filter_map(|line| line.split(' ').next()).collect();
+    assert!(titles.starts_with(&["z", "suite", "t499", "t0"]) && !summary.contains("t498"), "{summary}");
 }
 
 #[test]

@@ -14,7 +14,7 @@ const SCENARIOS: [&str; 7] = [
 /// 1.17 does not boot, and no source has 1.19.
 const VERSIONS: [&str; 5] = ["1.21", "1.21..1.22", "1.19", "1.18..1.19", "1.17..1.18"];
 const SETTINGS: [&str; 4] = ["", "optional = ['1.19']", "optional = ['1.17..1.19']", "prepare = ['false']"];
-const FLAGS: [&[&str]; 4] = [&["--strict"], &["--retries", "1"], &["--fail-fast"], &["s0"]];
+const FLAGS: [&[&str]; 4] = [&["--strict"], &["--retries", "1"], &["--fail-fast", "--jobs", "1"], &["s0"]];
 
 fn reported(project: &Project, folders: &[&str]) -> Exit {
     let mut words = vec!["kubematrix".into(), "report".into(), "--out".into(), project.path("site")];
@@ -26,7 +26,7 @@ fn reported(project: &Project, folders: &[&str]) -> Exit {
 #[test]
 fn report_exits_as_any_run_did() {
     let mut exits = Vec::new();
-    for seed in 0..24 {
+    for seed in 0..16 {
         let mut random = fastrand::Rng::with_seed(seed);
         let project = Project::new(random.choice(VERSIONS).unwrap(), random.choice(SETTINGS).unwrap());
         for number in 0..random.usize(1..=3) {

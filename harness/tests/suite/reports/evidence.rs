@@ -93,16 +93,18 @@ fn a_passed_upgrade_check_does_not_hide_a_failed_install_check() {
 #[test]
 fn only_failed_runs_a_suite_that_has_run_only_in_part_or_has_been_edited() {
     let project = project("1.22", "", &[]);
-    project.file("test_api.py", "def test_good(): pass\ndef test_bad(): assert False\n");
+    let good = "import os\ndef test_good(): assert os.system('kubectl get namespace default') == 0\n";
+    project.file("test_api.py", format!("{good}def test_bad(): assert False\n"));
     project.shell(0, "kubematrix suite --test test_api/test_good -- pytest test_api.py");
     assert_has(&project.read("reports/summary.md"), "## Support is unknown");
     assert_has(&project.results("reports").cells[0].repro, "kubematrix suite --test=test_api/test_good ");
+    project.shell(0, "kubematrix report reports --out site");
     project.shell(1, "kubematrix suite --only-failed -- pytest test_api.py");
+    project.shell(1, "kubematrix report reports --out site");
 
-    project.file("test_api.py", "def test_good(): pass\n");
-    project.shell(0, "kubematrix suite --only-failed -- pytest test_api.py");
+    project.file("test_api.py", good).shell(0, "kubematrix suite --only-failed -- pytest test_api.py");
     assert!(!project.shell(0, "kubematrix suite --only-failed -- pytest test_api.py").contains("booting"));
     assert_has(&project.read("reports/summary.md"), "## Supported");
-    project.file("test_api.py", "def test_good(): pass\ndef test_new(): assert False\n");
+    project.file("test_api.py", format!("{good}def test_new(): assert False\n"));
     project.shell(1, "kubematrix suite --only-failed -- pytest test_api.py");
 }
