@@ -37,7 +37,7 @@ pub struct Watched {
 pub struct Review {
     /// Why part of the text did not run. That fails the step.
     pub unrun: Option<String>,
-    /// Failures that look like slips.
+    /// Failures that look like slips, if the text as a whole has succeeded.
     pub warnings: Vec<String>,
     /// The `!` that failed last, which says nothing itself.
     pub negation: Option<String>,
@@ -131,7 +131,14 @@ impl Watched {
         let quote = part.lines().next().unwrap_or_default();
         let place = format!("`{quote}` in line {line} of the command");
         match watch.concern {
-            Concern::Negation => review.negation = Some(format!("{place} failed: what follows its `!` succeeded")),
+            Concern::Negation => {
+                let failure = format!("{place} failed: what follows its `!` succeeded");
+                // Bash goes on even so in `$(…)`, and in a function whose status is tested.
+                if !self.original.contains("set +e") {
+                    review.warn(failure.clone());
+                }
+                review.negation = Some(failure);
+            }
             Concern::BeforeAnd => review.warn(format!(
                 "{place} failed, and bash went on since `&&` follows it; give it a line of its own, or use `if`"
             )),

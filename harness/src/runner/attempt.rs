@@ -93,6 +93,7 @@ impl Scenarios<'_> {
         let _following = steps.cell.follow_secrets();
 
         let stand_ins = lease.stand_ins.mark();
+        steps.cell.note_unused_settings();
         let started = Instant::now();
         let ended = steps.run(&placement.script.steps, &Scope::within(variant.timeout)).await;
         steps.cell.lift_bans();
@@ -210,7 +211,7 @@ async fn unnoticed(steps: &Steps<'_>) -> Result<(), Stopped> {
     if let Some(report) = steps.cell.programs.take_exit() {
         return Err(Stopped::outside_a_step(report));
     }
-    match steps.cell.forbidden_program().map_err(Stopped::outside_a_step)? {
+    match steps.cell.forbidden_program().await.map_err(Stopped::outside_a_step)? {
         Some((step, failure)) => Err(Stopped { names: vec![step], ..Stopped::outside_a_step(failure) }),
         None => Ok(()),
     }

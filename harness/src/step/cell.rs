@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use indexmap::{IndexMap, IndexSet};
+use kubematrix_core::backend::Backend;
 use kubematrix_core::diagnostic::InputError;
 use kubematrix_core::matcher::Definitions;
 use kubematrix_core::object;
@@ -151,6 +152,13 @@ impl<'a> Cell<'a> {
     /// Notes a way in which the cell proves less than it would on another cluster.
     pub(super) fn caveat(&self, caveat: &str) {
         self.lease.stand_ins.note(&self.namespace, caveat.into());
+    }
+
+    pub fn note_unused_settings(&self) {
+        let spec = &self.lease.spec;
+        if spec.settings.kind_config.is_some() && spec.backend != Backend::Kind {
+            self.caveat("`kindConfig` had no effect: this cluster is not kind's");
+        }
     }
 
     /// Notes that a step begins, for probes and for `logs` with `since`.

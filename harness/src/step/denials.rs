@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use serde_json::json;
+
 use super::{Cell, Failure};
 use crate::cluster::audit::Request;
 
@@ -32,11 +34,11 @@ impl fmt::Display for Denial {
 impl Cell<'_> {
     /// Those since the cell began, less those of the cluster itself and of cells that run beside it.
     pub fn denials(&self) -> std::io::Result<BTreeSet<Denial>> {
-        Ok(self.denials_with_outlook()?.into_keys().collect())
+        Ok(self.denied_requests()?.into_keys().collect())
     }
 
-    /// Each denial, and whether it still stands: no such request has been allowed since.
-    fn denials_with_outlook(&self) -> std::io::Result<BTreeMap<Denial, bool>> {
+    /// Each denial, with its last request unless such a one has been allowed since.
+    fn denied_requests(&self) -> std::io::Result<BTreeMap<Denial, Option<Request>>> {
         let mut denials = BTreeMap::new();
         self.all_requests(|request: Request| {
             let account = request.user.username.strip_prefix("system:serviceaccount:");
@@ -48,21 +50,43 @@ impl Cell<'_> {
             let asked = format!("{} {}", request.verb, resource.trim_end_matches('/'));
             let denial = Denial { account: format!("{namespace}/{name}"), request: asked };
             match (request.annotations.decision.as_str(), denials.get_mut(&denial)) {
-                ("forbid", _) => drop(denials.insert(denial, true)),
-                ("allow", Some(stands)) => *stands = false,
+                ("forbid", _) => drop(denials.insert(denial, Some(request))),
+                ("allow", Some(last)) => *last = None,
                 _ => {}
             }
         })?;
         Ok(denials)
     }
 
+    /// Whether the server would deny a request now. One that has just restarted denies everything for a moment.
+    async fn still_denies(&self, request: &Request) -> bool {
+        let (user, about) = (&request.user.username, &request.object_ref);
+        let namespace = user.split(':').nth(2).unwrap_or_default();
+        let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
+        let attributes = json!({
+            "verb": request.verb, "group": about.api_group, "resource": about.resource,
+            "subresource": about.subresource, "namespace": about.namespace, "name": about.name,
+        });
+        let review = json!({"spec": {"user": user, "groups": groups, "resourceAttributes": attributes}});
+        let answer = self.api().create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await;
+        !answer.is_ok_and(|answer| answer["status"]["allowed"] == true)
+    }
+
     /// The first `start` step whose ServiceAccount was denied what it must not be, and its failure.
-    pub fn forbidden_program(&self) -> std::io::Result<Option<(String, Failure)>> {
+    pub async fn forbidden_program(&self) -> std::io::Result<Option<(String, Failure)>> {
         for rule in &self.never_denied {
             let mut lines = Vec::new();
             let mut said = Vec::new();
-            for (denial, stands) in self.denials_with_outlook()? {
-                if denial.account == rule.account && (stands || !rule.forgives_passing_denials) {
+            for (denial, last) in self.denied_requests()? {
+                if denial.account != rule.account {
+                    continue;
+                }
+                let counts = match (rule.forgives_passing_denials, last) {
+                    (false, _) => true,
+                    (true, Some(request)) => self.still_denies(&request).await,
+                    (true, None) => false,
+                };
+                if counts {
                     lines.push(denial.to_string());
                     said.push(format!("forbidden to {}", denial.request));
                 }

@@ -35,6 +35,8 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, patch: &Patch) -> Result<Outc
         for loss in not_kept(&body, &reply.json()?) {
             let is_dropped = match loss.stored {
                 Stored::Nothing => true,
+                // A scale has fields of its own.
+                Stored::NothingForEmpty if subresource == "/scale" => false,
                 Stored::NothingForEmpty => is_unknown(cell, &query, &loss).await,
                 Stored::Other(_) if unchanged.contains(&loss) => true,
                 Stored::Other(_) => {
