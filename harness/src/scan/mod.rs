@@ -115,13 +115,13 @@ pub async fn scan(api: &Api, scope: &Scope, target: Wanted, serves: &Discovery) 
     for group in live.unreachable.iter().filter(|group| object::is_built_in(group)) {
         scan.unseen.push(Unseen { what: group.clone(), reason: "its discovery does not answer".into() });
     }
-    let requested = scan.requests(&live).await?;
     let by_helm = scan.releases(&live).await?;
     // Events are gone within hours, and what CRDs serve does not change with the cluster's version.
     let lasting = |resource: &&Resource| object::is_built_in(&resource.api_version) && resource.plural != "events";
     for resource in live.stored().into_iter().filter(lasting) {
         scan.objects_of(resource, &by_helm).await?;
     }
+    let requested = scan.requests(&live).await?;
     let findings = scan.found.into_iter().map(|(((kind, namespace, name), api_version), evidence)| {
         let offered = offered(serves, &kind);
         let object = format!("{kind}/{name}");
