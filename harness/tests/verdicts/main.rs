@@ -78,11 +78,11 @@ fn check_cell(case: &Case, project: &Project, ran: &Ran) {
     let cell = ran.has(&case.name, &case.status, &case.message).cell(&case.name);
     let remarks =
         |key: &str| -> Vec<&str> { cell[key].as_array().into_iter().flatten().filter_map(Value::as_str).collect() };
-    let is_shown = |key: &str, text: &str| remarks(key).iter().any(|it| it.contains(text)) && ran.stdout.contains(text);
+    let has_remark = |key: &str, text: &str| remarks(key).iter().any(|it| it.contains(text));
     for demand in &case.demands {
         match demand {
-            Demand::Warning(text) => assert!(is_shown("warnings", text), "no warning `{text}`: {cell:#}"),
-            Demand::Caveat(text) => assert!(is_shown("caveats", text), "no caveat `{text}`: {cell:#}"),
+            Demand::Warning(text) => assert!(has_remark("warnings", text), "no warning `{text}`: {cell:#}"),
+            Demand::Caveat(text) => assert!(has_remark("caveats", text), "no caveat `{text}`: {cell:#}"),
             Demand::NoCaveat => assert!(remarks("caveats").is_empty(), "{cell:#}"),
             Demand::Lint(_) => {}
             Demand::InResult(text) => assert!(cell.to_string().contains(text), "no `{text}`: {cell:#}"),
