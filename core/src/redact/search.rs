@@ -29,6 +29,9 @@ static ENV_ENTRY: LazyLock<Regex> = LazyLock::new(|| {
         r#"name["']?:[ \t]*["']?([A-Za-z0-9_.-]+)["']?[, \t\r\n]+["']?value["']?:[ \t]*("(?:[^"\\]|\\.)*"|'[^']*'|\$\{[^}\n]*\}|\{\{.*\}\}|[^,}\r\n]*)"#,
     )
 });
+/// An assignment whose value a shell makes from a literal, as in `p=$(echo x | base64)`.
+static SUBSTITUTION: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([A-Za-z0-9_.=-]+=)([^ =]*\$\([^)]*\))"#));
+static ECHO: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\( *(?:echo|printf) ([^|)]*)"));
 static SECRET_KIND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"kind["']?:[ \t]*["']?Secret(?-u:\b)"#));
 static DATA_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[ \t{,"'])(?:data|stringData)["']?:[ \t]*"#));
 static FLOW_VALUE: LazyLock<Regex> =
@@ -103,8 +106,24 @@ pub fn in_text(text: &str) -> Vec<String> {
             let marks: &[char] = if value.contains('{') { &[';', '&', '|', ','] } else { &[';', '&', '|', ',', '}'] };
             found.push(value.trim_end_matches(marks).into());
         }
+        for assignment in SUBSTITUTION.captures_iter(line) {
+            if !in_word("", &format!("{}value", &assignment[1])).is_empty() {
+                found.extend(echoed(&assignment[2]));
+            }
+        }
     }
-    found
+    let literals: Vec<String> = found.iter().flat_map(|value| echoed(value)).collect();
+    [found, literals].concat()
+}
+
+/// What `echo` and `printf` are given inside `$(…)`, less their flags and formats.
+fn echoed(text: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    for call in ECHO.captures_iter(text) {
+        words.extend(shlex::split(&call[1]).unwrap_or_default());
+    }
+    words.retain(|word| !word.starts_with(['-', '%']));
+    words
 }
 
 fn in_documents(text: &str) -> Vec<String> {

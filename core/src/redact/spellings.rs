@@ -11,6 +11,9 @@ use super::{MASK, SHORTEST, search};
 
 /// How far before a `…` the start of a value is looked for.
 const CUT_REACH: usize = 100;
+/// How long a server's excerpt is at most, and how far before it the server names the kind.
+const EXCERPT_LIMIT: usize = 200;
+const KIND_REACH: usize = 1000;
 /// One of these is in every match of [`CREDENTIALS`], and is much faster to look for.
 const CREDENTIAL_STARTS: [&str; 5] = ["SDRzSU", "H4sI", "ZXlKaGJHY2", "eyJ", "-----BEGIN "];
 
@@ -26,9 +29,6 @@ static INNER_SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     let named = r#"(?i-u:pass(?:word|wd|phrase)?|pwd|secret|token|auth|key)["']?[ \t]*[:=][ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^ \t\r\n,;&]+))"#;
     Regex::new(&format!(r"{named}|://[^/:@ ]*:([^@ ]+)@|^(?:Bearer|Basic) ([^ ]+)$")).expect("the pattern is valid")
 });
-
-/// The text around a value that a server could not decode, cut off at both ends.
-static EXCERPT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\.\.\.\|(.*?)\|\.\.\.").expect("the pattern is valid"));
 
 /// The credentials inside a value, as in a registry's login or a file of settings.
 pub fn inner_secrets(value: &str) -> Vec<String> {
@@ -98,19 +98,32 @@ pub fn without_credentials(text: String) -> String {
     }
 }
 
-/// Masks the excerpts that a server quotes of a Secret, or of anything else with a part of a secret in it.
+/// Masks the excerpts that a server quotes of a Secret, or of anything else with a part of a secret in it. One is
+/// written `...|text|...`, and may hold a line break.
 pub fn without_excerpts<T>(text: &str, known: &BTreeMap<String, T>) -> String {
     let holds_a_part = |excerpt: &str| {
         let mut parts = excerpt.as_bytes().windows(2 * SHORTEST).filter_map(|part| str::from_utf8(part).ok());
         parts.any(|part| known.keys().any(|value| value.contains(part)))
     };
-    let mut masked = String::new();
-    for line in text.split_inclusive('\n') {
-        let is_secret = line.contains("|...")
-            && (line.contains("Secret") || EXCERPT.captures_iter(line).any(|excerpt| holds_a_part(&excerpt[1])));
-        if is_secret { masked += &EXCERPT.replace_all(line, MASK) } else { masked += line }
+    let mut excerpts = Vec::new();
+    for (start, opening) in text.match_indices("...|") {
+        let inside = start + opening.len();
+        let rest = &text[inside..text.floor_char_boundary(inside + EXCERPT_LIMIT)];
+        // Its end may have been cut off.
+        let length = rest.find("|...").map(|end| end + "|...".len()).or(rest.find('\n')).unwrap_or(rest.len());
+        excerpts.push(start..inside + length);
     }
-    masked
+    // A short excerpt shows a part of the longer one after it.
+    let any_holds_a_part = excerpts.iter().any(|excerpt| holds_a_part(&text[excerpt.clone()]));
+    let (mut masked, mut done) = (String::new(), 0);
+    for excerpt in excerpts {
+        let before = &text[text.floor_char_boundary(excerpt.start.saturating_sub(KIND_REACH))..excerpt.start];
+        if excerpt.start >= done && (any_holds_a_part || before.contains("Secret")) {
+            masked.extend([&text[done..excerpt.start], MASK]);
+            done = excerpt.end;
+        }
+    }
+    masked + &text[done..]
 }
 
 /// Masks the start of a value that has been cut short with `…`, as in a step's name.

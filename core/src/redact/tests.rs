@@ -42,6 +42,8 @@ fn text_gives_its_secrets_away_whether_or_not_it_parses() {
     for text in [
         "kubectl create secret generic Db_ --from-literal=p=marmot-1; true",
         "kubectl create secret generic a \\\n  --from-literal 'p=marmot-1'",
+        "kubectl create secret generic a --from-literal=p=$(echo marmot-1)xq --from-file=$(echo kept)",
+        "kind: Secret\ndata:\n  p: $(printf %s 'marmot-1' | base64)",
         "export DB_PASSWORD='marmot-1'",
         "./operator --token marmot-1 --verbose",
         "sh -c 'TOKEN=marmot-1 make kept'",
@@ -81,6 +83,10 @@ fn a_servers_excerpt_never_shows_the_tail_of_a_value() {
     let said =
         r#"error found in #10 byte of ...|excerpt"}|..., bigger context ...|-longer-than-the-excerpt"},"kind"|..."#;
     assert_eq!(redactor.redact(said), format!("error found in #10 byte of {MASK}, bigger context {MASK}"));
+    let in_three_lines =
+        "not a Secret: byte of ...|\"a\":1}}\n|..., bigger context ...|nd-of-it\",\"a\":1}}\n|... more";
+    assert_eq!(redactor.redact(in_three_lines), format!("not a Secret: byte of {MASK}, bigger context {MASK} more"));
+    assert_eq!(redactor.redact("a ConfigMap ...|shown\n|..."), "a ConfigMap ...|shown\n|...");
     assert_eq!(redactor.redact("run login marmot-has…"), format!("run login {MASK}…"));
 }
 

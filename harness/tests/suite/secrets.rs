@@ -68,16 +68,24 @@ fn nor_do_those_that_helm_records_the_server_quotes_or_a_command_has_deleted() {
         "excerpt",
         &format!("steps: [{{apply: {{apiVersion: v1, kind: Secret, metadata: {{name: a}}, data: {{a: {long}}}}}}}]"),
     );
+    // kubectl ends what it reads from a file with a line break, which then stands in the excerpt.
+    let mistyped =
+        format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: a}}\nstringData:\n  a: {long}\n  port: 5432");
+    project.scenario("number", "steps: [{apply: s.yaml}]").file("scenarios/number/s.yaml", mistyped);
     let brief = "kubectl create secret generic a --from-literal=a=mar$(echo mot-3) -o yaml; kubectl delete secret a";
     project.scenario("deleted", &format!("steps: [{{run: '{brief}'}}]"));
     let registry = "kubectl create secret docker-registry a --docker-username=me --docker-password=marmot-four";
     project.scenario("registry", &format!("steps: [{{run: 'set -x; {registry}'}}]"));
     let ran = project.run(&["matrix", "--jobs", "2"]);
     ran.has("record", "passed", "").has("excerpt", "failed", "illegal base64");
+    ran.has("number", "failed", "cannot be handled as a Secret");
     ran.has("deleted", "passed", "").has("registry", "passed", "");
     // Helm's record is gzip in base64, which the Secret encodes once more.
     let record = BASE64_STANDARD.encode("H4sIAAAAA");
-    assert_lacks(&output(&project, ran), &["marmot", &BASE64_STANDARD.encode("marmot"), "longer-than", &record]);
+    assert_lacks(
+        &output(&project, ran),
+        &["marmot", &BASE64_STANDARD.encode("marmot"), "longer-than", "mot-3", &record],
+    );
 }
 
 /// Steps by which a secret comes in. `@` is the secret, and `%` the name of a variable that `--var` sets to it.
