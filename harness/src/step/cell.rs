@@ -14,7 +14,7 @@ use kubematrix_core::matcher::Definitions;
 use kubematrix_core::object;
 use kubematrix_core::redact::Redactor;
 use kubematrix_core::results::NodeKind;
-use kubematrix_core::scenario::{AllowRestarts, Files, Late, Situation, Variant, Vars};
+use kubematrix_core::scenario::{AllowRestarts, Files, Isolation, Late, Situation, Variant, Vars};
 use kubematrix_core::settings::Webhooks;
 use kubematrix_core::version::{Version, Wanted};
 use parking_lot::Mutex;
@@ -100,8 +100,9 @@ impl<'a> Cell<'a> {
         let now = Cursor::at_end(lease.cluster.audit_log().as_deref());
         let health = Health::default();
         if lease.abilities().node == NodeKind::Real {
-            // On someone else's cluster only the namespaces that the steps name are read.
-            health.watch(&lease.api(), if lease.abilities().disposable { "" } else { namespace });
+            // On a cluster that others use too, only the namespaces that the steps name are watched.
+            let is_alone = lease.abilities().disposable && variant.isolation != Isolation::Namespace;
+            health.watch(&lease.api(), if is_alone { "" } else { namespace });
         }
         Ok(Self {
             vars,

@@ -15,8 +15,8 @@ use crate::api::{Api, ApiError, segment, with_query};
 use crate::step::pods;
 
 const LINES: &str = "10";
-/// A node that is down answers no request for a log.
-const LOG_LIMIT: Duration = Duration::from_secs(5);
+/// A node that has gone down since answers no request for a log.
+const LOG_LIMIT: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Record {

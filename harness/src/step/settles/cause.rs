@@ -48,20 +48,23 @@ async fn cause(api: &Api, written: &Written) -> String {
     let is_status = request.object_ref.subresource == "status";
     let mut unkept = writes::differences(sent, stored);
     unkept.retain(|field| field.starts_with("status") == is_status);
+    if !written.changed_nothing() && unkept.is_empty() {
+        let is_undoing = written.stored_before["metadata"]["uid"].is_string();
+        return if is_undoing { ", undoing what another client writes in between".into() } else { String::new() };
+    }
+    let mut filled_in = defaulted(api, &request.request_uri, stored, is_status).await;
+    filled_in.retain(|field| !unkept.contains(field));
+    let mut causes = Vec::new();
     if !unkept.is_empty() {
-        return format!("{effect}: the server does not keep what it sends for {}", shown(unkept));
+        causes.push(format!("the server does not keep what it sends for {}", shown(unkept)));
     }
-    if !written.changed_nothing() {
-        return if written.count() > 1 {
-            ", undoing what another client writes in between".into()
-        } else {
-            String::new()
-        };
+    if !filled_in.is_empty() {
+        causes.push(format!("it may be leaving out a field that the server fills in: {}", shown(filled_in)));
     }
-    match defaulted(api, &request.request_uri, stored, is_status).await {
-        fields if fields.is_empty() => format!("{effect}: it may be sending a field that the server drops"),
-        fields => format!("{effect}: it may be leaving out a field that the server fills in: {}", shown(fields)),
+    if causes.is_empty() {
+        causes.push("it may be sending a field that the server drops".into());
     }
+    format!("{effect}: {}", causes.join("; and "))
 }
 
 /// The fields that the server puts back when they are left out. The audit log has an update only after the server

@@ -35,9 +35,9 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, settles: &Settles) -> Result<
         }
         _ => return Err(Failure::untried(format!("`{who}` is not running")).into()),
     };
-    let mut earlier = Tally::new(identity);
-    cursor.read(&log, |request| earlier.add(request))?;
-    let mut tally = earlier.afresh();
+    let mut tally = Tally::new(identity);
+    cursor.read(&log, |request| tally.add(request))?;
+    tally.count_afresh();
     let mut quiet_since = Instant::now();
     let mut poll = call.poll(PAUSE);
     loop {
@@ -91,17 +91,17 @@ impl Cell<'_> {
             let (mut tally, mut cursor) = (Tally::new(program.identity.clone()), program.since);
             cursor.read(&log, |request| tally.add(request))?;
             let Some((key, patience)) = tally.suspect(Timestamp::now()) else { continue };
-            let mut trial = tally.afresh();
+            tally.count_afresh();
             let (began, mut last_written, mut count) = (Instant::now(), Instant::now(), 0);
             while last_written.elapsed() < patience && (began.elapsed() < LOOP_TRIAL || count < LOOP_WRITES) {
                 sleep(millis(100)).await;
-                cursor.read(&log, |request| trial.add(request))?;
-                let now = trial.of(&key).map_or(0, |written| written.count());
+                cursor.read(&log, |request| tally.add(request))?;
+                let now = tally.of(&key).map_or(0, |written| written.count());
                 if now > count {
                     (last_written, count) = (Instant::now(), now);
                 }
             }
-            if let Some(written) = trial.of(&key).filter(|_| last_written.elapsed() < patience) {
+            if let Some(written) = tally.of(&key).filter(|_| last_written.elapsed() < patience) {
                 let (seconds, what) = (began.elapsed().as_secs(), cause::describe(&self.api(), written).await);
                 self.warn(format!("`{name}` does not settle: in the {seconds}s after the last step it {what}"));
             }

@@ -70,7 +70,7 @@ impl Written {
     fn add(&mut self, request: Request) {
         let Some(response) = &request.response_status else {
             self.arrivals += 1;
-            if self.answers == 0 {
+            if self.last.response_status.is_none() {
                 self.last = request;
             }
             return;
@@ -108,9 +108,11 @@ impl Tally {
         Self { identity, has_spoken: false, signs_of_writing: 0, objects: IndexMap::new(), locks: HashSet::new() }
     }
 
-    /// A tally that knows the client, but has counted nothing.
-    pub fn afresh(self) -> Self {
-        Self { signs_of_writing: 0, objects: IndexMap::new(), ..self }
+    /// Counts from zero again, and remembers what was last stored.
+    pub fn count_afresh(&mut self) {
+        for written in self.objects.values_mut() {
+            (written.arrivals, written.answers) = (0, 0);
+        }
     }
 
     pub fn add(&mut self, request: Request) {
@@ -144,7 +146,7 @@ impl Tally {
     }
 
     pub fn busiest(&self) -> Vec<&Written> {
-        let mut all: Vec<&Written> = self.objects.values().collect();
+        let mut all: Vec<&Written> = self.objects.values().filter(|written| written.count() > 0).collect();
         all.sort_by_key(|written| std::cmp::Reverse(written.count()));
         all
     }
