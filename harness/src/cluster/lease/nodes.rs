@@ -18,7 +18,7 @@ use crate::poll::{Poll, millis};
 const STEADY: Duration = Duration::from_secs(3);
 /// How long they get to be so. One that is still not ready then is really not.
 const REPROBE_LIMIT: Duration = Duration::from_secs(90);
-const FREEZE_CONTROLLERS: &str = "kill -STOP $(pidof kube-controller-manager)";
+const FREEZE_CONTROLLERS: &str = "for pid in $(pidof kube-controller-manager); do kill -STOP $pid; done";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loaded {
