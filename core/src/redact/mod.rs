@@ -213,7 +213,8 @@ impl Redactor {
 
     pub fn redact(&self, text: &str) -> String {
         // First, since an excerpt is told by the part of a secret that it has.
-        let mut text = spellings::without_excerpts(text, &self.learnt.lock().spellings);
+        let text = spellings::without_excerpts(text, &self.learnt.lock().spellings);
+        let mut text = spellings::without_printed_secrets(text);
         if let Some(paths) = &self.learnt.lock().temporary_paths {
             text = paths.replace_all(&text, TEMPORARY).into();
         }

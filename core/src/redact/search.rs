@@ -162,7 +162,7 @@ pub fn makes_secrets(text: &str) -> bool {
 }
 
 /// The values under `data` and `stringData`, told by indentation or braces alone.
-fn data_of(document: &str) -> Vec<String> {
+pub(super) fn data_of(document: &str) -> Vec<String> {
     let indentation = |line: &str| line.len() - line.trim_start().len();
     let mut values = Vec::new();
     // The indentation of the key whose entries are being read, and that of its entries.

@@ -89,6 +89,28 @@ fn inside_base64(value: &str) -> Vec<String> {
     spellings
 }
 
+/// Masks each whole value of a Secret that a program has printed. No server need ever have seen it.
+pub fn without_printed_secrets(text: String) -> String {
+    if !text.contains("Secret") {
+        return text;
+    }
+    let mut documents: Vec<String> = Vec::new();
+    for document in text.split("\n---") {
+        let values = if search::names_a_secret(document) { search::data_of(document) } else { Vec::new() };
+        // With this line break, a value on the last line ends as any other does.
+        let mut masked = format!("{document}\n");
+        for value in &values {
+            // In YAML, as a line of a block, and in quotes.
+            for (before, after) in [(": ", "\n"), ("  ", "\n"), ("\"", "\""), ("'", "'")] {
+                masked = masked.replace(&format!("{before}{value}{after}"), &format!("{before}{MASK}{after}"));
+            }
+        }
+        masked.pop();
+        documents.push(masked);
+    }
+    documents.join("\n---")
+}
+
 /// Masks what is known to be a credential by its form alone.
 pub fn without_credentials(text: String) -> String {
     if CREDENTIAL_STARTS.iter().any(|start| text.contains(start)) {

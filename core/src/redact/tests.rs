@@ -91,6 +91,18 @@ fn a_servers_excerpt_never_shows_the_tail_of_a_value() {
 }
 
 #[test]
+fn a_secret_that_a_program_prints_loses_its_whole_values() {
+    for printed in [
+        "apiVersion: v1\ndata:\n  .dockerconfigjson: VALUE\nkind: Secret\nmetadata:\n  name: a\n---\ndata:\n  a: kept",
+        "{\n  \"kind\": \"Secret\",\n  \"data\": {\n    \"a\": \"VALUE\"\n  },\n  \"type\": \"kept\"\n}\n",
+        "kind: Secret\nstringData:\n  a: |\n    VALUE",
+    ] {
+        let shown = Redactor::default().redact(&printed.replace("VALUE", "eyJhdXRocyI6e319"));
+        assert_eq!(shown, printed.replace("VALUE", MASK));
+    }
+}
+
+#[test]
 fn a_command_names_a_variable_in_the_place_of_each_secret() {
     let redactor = Redactor::default();
     redactor.learn("mar mot");

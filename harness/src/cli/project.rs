@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -150,10 +151,15 @@ fn role_by_name(path: &Path) -> Option<Role> {
     }
 }
 
-/// An empty file has none, so that the file into which the shell sends this run's output changes nothing.
+/// Of what git would record: a link's target, or the content and whether it can be run.
 fn digest(path: &Path) -> Option<String> {
-    let length = path.metadata().ok().filter(|data| data.is_file() && data.len() > 0)?.len();
-    let mut bytes = length.to_string().into_bytes();
-    File::open(path).ok()?.take(READ_LIMIT).read_to_end(&mut bytes).ok()?;
-    Some(text::digest(bytes, 32))
+    let target = path.read_link().ok();
+    let mut bytes = target.map(|target| target.as_os_str().as_bytes().to_vec()).unwrap_or_default();
+    // An empty file has none, so that the file into which the shell sends this run's output changes nothing.
+    if let Some(data) = path.metadata().ok().filter(|data| data.is_file() && data.len() > 0) {
+        let is_executable = data.permissions().mode() & 0o100 != 0;
+        bytes.extend_from_slice(format!(" {is_executable} {} ", data.len()).as_bytes());
+        File::open(path).ok()?.take(READ_LIMIT).read_to_end(&mut bytes).ok()?;
+    }
+    (!bytes.is_empty()).then(|| text::digest(&bytes, 32))
 }

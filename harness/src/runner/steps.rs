@@ -177,7 +177,8 @@ impl Steps<'_> {
         let begun = self.begin(step, scope);
         let mut result = StepResult {
             name: step.title(&self.cell.vars),
-            location: step.span.to_string(),
+            // The steps that a command makes stand in no file.
+            location: if self.variant.scenario.is_of_flags() { String::new() } else { step.span.to_string() },
             status: Status::Skipped,
             ..StepResult::default()
         };

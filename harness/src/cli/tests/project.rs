@@ -5,9 +5,9 @@ use super::*;
 const COUNTS: &str = "steps: [{run: 'echo >>runs'}]";
 const NEEDS_A_SOURCE: &str = "steps: [{run: 'test -s $ROOT_DIR/src/fix.go'}]";
 
-fn git(project: &Project, line: &str) {
-    let mut shell = std::process::Command::new("sh");
-    assert!(shell.args(["-ec", line]).current_dir(project.path("")).status().unwrap().success());
+fn shell(project: &Project, line: &str) {
+    let mut sh = std::process::Command::new("sh");
+    assert!(sh.args(["-ec", line]).current_dir(project.path("")).status().unwrap().success());
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn only_failed_runs_everything_after_an_edit_and_nothing_after_a_build() {
         let project = Project::new("1.21", "");
         project.scenario("a", COUNTS).file("data/answer.txt", "1").file(".gitignore", "/generated");
         if is_in_git {
-            git(&project, "git init -q; git add .");
+            shell(&project, "git init -q; git add .");
             project.file("generated/client.go", "package client");
         }
         project.matrix(&[]);
@@ -48,7 +48,7 @@ fn only_failed_runs_everything_after_an_edit_and_nothing_after_a_build() {
 fn shards_merge_only_if_they_tested_the_same_sources() {
     let project = Project::new("1.21..1.22", "");
     project.scenario("a", COUNTS).file("src/main.go", "package main");
-    git(&project, "git init -q; git add .");
+    shell(&project, "git init -q; git add .");
     let shard = |name: &str| (project.path(name), project.try_matrix("reports", &["--shard", name]).unwrap().results);
     let first = shard("1/2");
     project.file("credentials-of-this-machine.yaml", "a: 1");
@@ -65,4 +65,16 @@ fn a_run_leaves_no_artifacts_of_the_results_that_it_replaces() {
     project.file("reports/artifacts/mine.txt", "kept").matrix(&["b"]);
     assert!(!project.path("reports/artifacts/a").exists());
     assert_eq!(project.read("reports/artifacts/mine.txt"), "kept");
+}
+
+#[test]
+fn a_mode_and_a_links_target_are_part_of_the_project() {
+    let project = Project::new("1.21", "");
+    project.scenario("a", PASSES).file("src/op.sh", "true").file("one/a.txt", "1").file("two/a.txt", "2");
+    shell(&project, "ln -s one current");
+    project.matrix(&[]);
+    for (change, boots) in [("true", 0), ("chmod +x src/op.sh", 1), ("ln -sfn two current", 1)] {
+        shell(&project, change);
+        assert_eq!(project.matrix(&["--only-failed"]).clusters.booted.len(), boots, "{change}");
+    }
 }

@@ -100,6 +100,7 @@ fn only_failed_runs_a_suite_that_has_run_only_in_part_or_has_been_edited() {
     assert_has(&project.results("reports").cells[0].repro, "kubematrix suite --test=test_api/test_good ");
     project.shell(0, "kubematrix report reports --out site");
     project.shell(1, "kubematrix suite --only-failed -- pytest test_api.py");
+    assert!(!project.read("reports/results.json").contains("the command line"));
     project.shell(1, "kubematrix report reports --out site");
 
     project.file("test_api.py", good).shell(0, "kubematrix suite --only-failed -- pytest test_api.py");
