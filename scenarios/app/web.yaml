@@ -20,11 +20,13 @@ spec:
       labels: {app: web, release: "r${release}"}
     spec:
       serviceAccountName: web
-      terminationGracePeriodSeconds: 1
+      # httpd ignores SIGTERM, so it keeps answering for this long while the cluster takes it out of the Service.
+      terminationGracePeriodSeconds: 3
       containers:
         - name: web
           image: ${image}
-          command: [httpd, -f, -p, "8080", -h, /data]
+          command: [sh, -c, "touch /data/healthy && exec httpd -f -p 8080 -h /data"]
+          readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1, timeoutSeconds: 3}
           ports:
             - containerPort: 8080
           volumeMounts:

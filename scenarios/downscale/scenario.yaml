@@ -1,11 +1,14 @@
-description: A StatefulSet shrinks from three members; the highest ordinals go and their claims stay.
+description: A store shrinks from three members and keeps serving; the highest ordinals go and their claims stay.
 tags: [basic]
 axes:
   to: [2, 1]
+vars:
+  members: 3
 steps:
-  - apply: store.yaml
+  - apply: ../app/store.yaml
     template: true
   - wait: statefulset/store
+  - probe: service/store
   - scale: statefulset/store
     replicas: ${to}
   - wait: pod/store-2

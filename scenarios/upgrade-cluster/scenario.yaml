@@ -1,29 +1,56 @@
-description: The cluster goes up one minor under a running release; every object stays, and the workload can change.
+description: The cluster goes up one minor and drains its nodes. A store under a budget keeps serving, and keeps its data.
 kubernetes: ..1.21
 tags: [basic]
+cluster: {workers: 2}
+stepTimeout: 2m
 vars:
-  release: 1
-  objects: serviceaccount/web role/web rolebinding/web pvc/web-data deployment/web service/web
+  members: 2
+  objects: service/store statefulset/store pdb/store pvc/data-store-0 pvc/data-store-1
 steps:
-  - include: ../app/deploy.yaml
+  - apply: ../app/store.yaml
+    template: true
+  - apply:
+      apiVersion: policy/v1beta1
+      kind: PodDisruptionBudget
+      metadata: {name: store}
+      spec:
+        minAvailable: 1
+        selector:
+          matchLabels: {app: store}
+  - wait: statefulset/store
+  - name: store a value
+    when: {backend: [kind, hybrid]}
+    exec: pod/store-0
+    command: echo kept >/data/value
   - name: note every object's UID
     run: kubectl get $VAR_OBJECTS --output 'jsonpath={.items[*].metadata.uid}'
     capture: uids
     expect:
-      stdout: {matches: '^([0-9a-f-]{36} ?){6}$'}
+      stdout: {matches: '^([0-9a-f-]{36} ?){5}$'}
+  - name: note the first member's UID
+    run: [kubectl, get, pod/store-0, --output, "jsonpath={.metadata.uid}"]
+    capture: member
+  - probe: service/store
+
   - upgradeCluster: next
-  - name: the node has the kubelet of the new version
+  - name: all three nodes have the kubelet of the new version
     assert: {apiVersion: v1, kind: Node}
     cel: self.status.nodeInfo.kubeletVersion.startsWith("v${kubelet}.")
+    count: 3
+  - wait: statefulset/store
+  - name: the drain has replaced the member
+    assert: {apiVersion: v1, kind: Pod, metadata: {name: store-0}}
+    cel: self.metadata.uid != "${member}"
+  - name: the value has followed it
+    when: {backend: [kind, hybrid]}
+    http: pod/store-0
+    port: 8080
+    path: /value
+    expect: {body: kept}
   - name: every object has kept its UID
     run: kubectl get $VAR_OBJECTS --output 'jsonpath={.items[*].metadata.uid}'
     expect:
       stdout: ${uids}
-  - scale: deployment/web
+  - scale: statefulset/store
     replicas: 3
-  - wait: deployment/web
-  - assert:
-      apiVersion: apps/v1
-      kind: Deployment
-      metadata: {name: web}
-      status: {readyReplicas: 3}
+  - wait: statefulset/store

@@ -1,4 +1,4 @@
-description: Release 2 replaces release 1, keeps its data and leaves no old Pod.
+description: Release 2 replaces release 1 with no failed request, keeps its data and leaves no old Pod.
 tags: [basic]
 steps:
   - include: ../app/deploy.yaml
@@ -9,6 +9,8 @@ steps:
     retry: true
     expect:
       stdout: {matches: .+}
+  - probe: service/web
+    path: /healthy
   - include: ../app/deploy.yaml
     vars: {release: 2}
   - name: two Pods of release 2 run with the claim
