@@ -13,6 +13,10 @@ systemctl --quiet enable containerd kubelet
 # With an empty configuration it needs no privileges. Layers are unpacked when first used.
 echo 'disabled_plugins = ["cri"]' >/tmp/containerd.toml
 containerd --config /tmp/containerd.toml &>/dev/null &
+for _ in {1..300}; do
+  ctr version </dev/null &>/dev/null && break
+  sleep 0.2
+done
 for archive in /images/*.tar; do
   ctr --namespace k8s.io images import --no-unpack "$archive" </dev/null
 done
