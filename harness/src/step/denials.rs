@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Cell, Failure};
 use crate::cluster::audit::Request;
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Denial {
     /// `namespace/name`.
     account: String,
@@ -40,6 +40,7 @@ impl Cell<'_> {
     /// Each denial, with its last request unless such a one has been allowed since.
     fn denied_requests(&self) -> std::io::Result<BTreeMap<Denial, Option<Request>>> {
         let mut denials = BTreeMap::new();
+        let mut once_allowed = BTreeSet::new();
         self.all_requests(|request: Request| {
             let account = request.user.username.strip_prefix("system:serviceaccount:");
             let Some((namespace, name)) = account.and_then(|account| account.split_once(':')) else { return };
@@ -49,6 +50,11 @@ impl Cell<'_> {
             let resource = format!("{}/{}", request.object_ref.resource, request.object_ref.subresource);
             let asked = format!("{} {}", request.verb, resource.trim_end_matches('/'));
             let denial = Denial { account: format!("{namespace}/{name}"), request: asked };
+            if request.annotations.decision == "allow" {
+                once_allowed.insert(denial.clone());
+            } else if once_allowed.contains(&denial) && self.met_a_restart(&request) {
+                return;
+            }
             match (request.annotations.decision.as_str(), denials.get_mut(&denial)) {
                 ("forbid", _) => drop(denials.insert(denial, Some(request))),
                 ("allow", Some(last)) => *last = None,
@@ -70,6 +76,11 @@ impl Cell<'_> {
         let review = json!({"spec": {"user": user, "groups": groups, "resourceAttributes": attributes}});
         let answer = self.api().create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await;
         !answer.is_ok_and(|answer| answer["status"]["allowed"] == true)
+    }
+
+    /// An API server answers before it has read the Roles, and until then denies what they allow.
+    fn met_a_restart(&self, request: &Request) -> bool {
+        request.at().is_some_and(|at| self.lease.downtime.covers_control_plane(at))
     }
 
     /// The first `start` step whose ServiceAccount was denied what it must not be, and its failure.

@@ -57,6 +57,7 @@ fn the_incidents_and_the_operator_give_their_grid() {
         "incidents/last-applied-api",
         "incidents/operator-before-crd",
         "incidents/patch-after-storage-change",
+        "incidents/service-default-loop",
         "incidents/structural-schema",
         "operator/lifecycle",
         "operator/survives-upgrade",
@@ -68,6 +69,16 @@ fn the_incidents_and_the_operator_give_their_grid() {
         assert_eq!(cell["axes"], serde_json::json!({"release": "7.0.0", "members": "1"}));
         assert!(cell["steps"].to_string().contains("400 Bad Request"), "{cell:#}");
     }
+    ran.assert_no_warning();
+}
+
+#[test]
+fn the_operator_that_compares_a_whole_spec_loops_on_1_22() {
+    let ran = shipped(&Project::new("1.22", ""), &["matrix", "incidents/service-default-loop", "--k8s", "1.22"]);
+    let [whole_spec, own_fields] = ran.exits(0).cells() else { panic!("{}", ran.stdout) };
+    assert_eq!([&whole_spec["status"], &own_fields["status"]], ["known-failure", "passed"]);
+    assert!(whole_spec["steps"].to_string().contains("wrote Service/demo"), "{whole_spec:#}");
+    ran.assert_no_warning();
 }
 
 #[test]

@@ -113,6 +113,13 @@ impl Ran {
         self
     }
 
+    #[track_caller]
+    pub fn assert_no_warning(&self) {
+        for cell in self.cells() {
+            assert!(cell["warnings"].as_array().is_none_or(Vec::is_empty), "{cell:#}");
+        }
+    }
+
     pub fn boots(&self) -> usize {
         self.stderr.matches(" booting ").count()
     }

@@ -47,11 +47,17 @@ impl Downtime {
 
     /// Whether this node or the control plane was down at a moment.
     pub fn covers(&self, node: &str, at: Timestamp) -> bool {
-        self.0.lock().iter().any(|period| {
-            period.node.as_deref().is_none_or(|down| down == node)
-                && period.since - SLACK <= at
-                && period.until.is_none_or(|until| at <= until + SLACK)
-        })
+        self.0.lock().iter().any(|period| period.node.as_deref().is_none_or(|down| down == node) && period.covers(at))
+    }
+
+    pub fn covers_control_plane(&self, at: Timestamp) -> bool {
+        self.0.lock().iter().any(|period| period.node.is_none() && period.covers(at))
+    }
+}
+
+impl Period {
+    fn covers(&self, at: Timestamp) -> bool {
+        self.since - SLACK <= at && self.until.is_none_or(|until| at <= until + SLACK)
     }
 }
 
