@@ -30,12 +30,14 @@ pub struct Started {
     pub identity: Identity,
     /// Where its requests begin.
     pub since: Cursor,
+    /// A `settles` step has reported its writes, so they need no warning.
+    pub has_failed_to_settle: bool,
 }
 
 impl Cell<'_> {
     pub(super) fn note_identity(&mut self, step: &str, identity: Identity) {
         let since = Cursor::at_end(self.audit_log().as_deref());
-        self.identities.insert(step.into(), Started { identity, since });
+        self.identities.insert(step.into(), Started { identity, since, has_failed_to_settle: false });
     }
 
     /// An administrator's kubeconfig that is one program's alone, where the cluster has such credentials.

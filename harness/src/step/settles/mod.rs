@@ -21,7 +21,7 @@ const LOOP_TRIAL: Duration = Duration::from_secs(3);
 const LOOP_WRITES: usize = 3;
 const OBJECTS_SHOWN: usize = 3;
 
-pub async fn run(cell: &Cell<'_>, call: &Call<'_>, settles: &Settles) -> Result<Outcome, Halt> {
+pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, settles: &Settles) -> Result<Outcome, Halt> {
     let who = cell.value(&settles.settles)?;
     let Some(log) = cell.audit_log() else {
         return Err(Failure::untried("`settles` cannot be checked: the audit log is not ours").into());
@@ -58,6 +58,9 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, settles: &Settles) -> Result<
     if !tally.has_spoken {
         return Err(never_heard(cell, call, &who).await);
     }
+    if let Some(program) = cell.identities.get_mut(&*who) {
+        program.has_failed_to_settle = true;
+    }
     let mut lines = Vec::new();
     for written in tally.busiest().into_iter().take(OBJECTS_SHOWN) {
         lines.push(cause::describe(&cell.api(), written).await);
@@ -87,7 +90,10 @@ impl Cell<'_> {
     /// Warns of each started program that keeps writing one object now.
     pub(super) async fn warn_of_loops(&self) -> std::io::Result<()> {
         let Some(log) = self.audit_log() else { return Ok(()) };
-        for (name, program) in self.identities.iter().filter(|(name, _)| self.programs.is_running(name)) {
+        for (name, program) in &self.identities {
+            if program.has_failed_to_settle || !self.programs.is_running(name) {
+                continue;
+            }
             let (mut tally, mut cursor) = (Tally::new(program.identity.clone()), program.since);
             cursor.read(&log, |request| tally.add(request))?;
             let Some((key, patience)) = tally.suspect(Timestamp::now()) else { continue };
