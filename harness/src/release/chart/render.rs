@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use indexmap::IndexMap;
 use kubematrix_core::diagnostic::{InputError, MANIFEST_LIMIT, Source, shown};
 use kubematrix_core::manifest::documents;
@@ -84,7 +84,7 @@ impl Chart {
 }
 
 /// The objects and hooks of a revision of the chart at a path.
-pub fn recorded(chart: &Path, record: &Record) -> Result<Vec<Manifest>> {
+pub fn recorded(chart: &Path, record: &Record) -> Result<Vec<Manifest>, InputError> {
     let mut files: IndexMap<&str, String> = IndexMap::new();
     let manifest = format!("\n{}", record.manifest);
     let separator = format!("\n{SOURCE}");
@@ -99,8 +99,7 @@ pub fn recorded(chart: &Path, record: &Record) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for (path, text) in files {
         let rendered = Source::new(below_chart(Path::new(path)), text);
-        manifests
-            .extend(objects(chart, &rendered).map_err(|error| anyhow!("cannot read what Helm rendered: {error}"))?);
+        manifests.extend(objects(chart, &rendered)?);
     }
     Ok(manifests)
 }

@@ -1,8 +1,11 @@
 //! What each command prints, and how it exits. `INSTA_UPDATE=always` takes up a change that is meant.
 
+use std::fs::{self, File};
+
+use nix::sys::signal::Signal;
 use regex::Regex;
 
-use crate::support::Project;
+use crate::support::{Project, Ran, eventually, signal};
 
 const MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n";
 
@@ -19,7 +22,13 @@ fn project() -> Project {
 #[track_caller]
 fn snapshot(project: &Project, name: &str, line: &str) {
     let ran = project.ran(project.command(&[]).args(shlex::split(line).unwrap()).output().unwrap());
-    let complaint = if ran.code == 2 { &ran.stderr[..] } else { "" };
+    compare(name, line, &ran);
+}
+
+#[track_caller]
+fn compare(name: &str, line: &str, ran: &Ran) {
+    let start = ran.stderr.find("error: ").filter(|_| ran.code > 1);
+    let complaint = start.map_or("", |start| &ran.stderr[start..]);
     let printed = format!("$ kubematrix {line}\n{}{complaint}exit code {}\n", ran.stdout, ran.code);
     let printed = Regex::new(r"\b(\d+m ?)?\d+(\.\d+)? ?(ms|s|MB|GB)\b").unwrap().replace_all(&printed, "N");
     let short: Vec<&str> = printed.lines().collect();
@@ -34,7 +43,12 @@ fn commands_that_need_no_cluster() {
     snapshot(&project, "list", "list");
     snapshot(&project, "lint", "lint");
     snapshot(&project, "fetch", "fetch");
-    snapshot(&project, "doctor", "doctor");
+    let mut without_engine = project.command(&["doctor"]);
+    without_engine.env("DOCKER_HOST", format!("unix://{}", project.path("no-engine").display()));
+    let mut doctor = project.ran(without_engine.output().unwrap());
+    // Why the other backends cannot be used differs from host to host.
+    doctor.stdout = Regex::new("cannot be used: .*").unwrap().replace_all(&doctor.stdout, "cannot be used: …").into();
+    compare("doctor", "doctor", &doctor);
     snapshot(&project, "clean", "clean --help");
     snapshot(&project, "schema", "schema matrix");
     snapshot(&project, "completions", "completions zsh");
@@ -57,8 +71,19 @@ fn commands_that_need_no_scenario() {
     let project = project();
     snapshot(&project, "check", "check bad.yaml");
     snapshot(&project, "suite", "suite -- true");
-    snapshot(&project, "up", "up --k8s 1.22 -- kubectl get namespace default --output name");
-    snapshot(&project, "scan", "scan --kubeconfig absent --target 1.25");
+
+    let mut up = project.command(&["up", "--k8s", "1.22"]);
+    let up = up.stdout(File::create(project.path("exports")).unwrap()).spawn().unwrap();
+    let exports = || fs::read_to_string(project.path("exports")).unwrap();
+    eventually("it says how to reach the cluster", || exports().contains("PATH"));
+    let words = shlex::split(&exports()).unwrap();
+    fs::copy(words.iter().find_map(|word| word.strip_prefix("KUBECONFIG=")).unwrap(), project.path("kubeconfig"))
+        .unwrap();
+    snapshot(&project, "scan", "scan --kubeconfig kubeconfig --target 1.25");
+    signal(&up, Signal::SIGTERM);
+    let mut ended = project.ran(up.wait_with_output().unwrap());
+    ended.stdout = Regex::new("=.*").unwrap().replace_all(&exports(), "=…").into();
+    compare("up", "up --k8s 1.22", &ended);
 }
 
 #[test]

@@ -133,7 +133,13 @@ impl Deployer<'_> {
         let mut rendering = chart.render(chart.helm.aimed(&self.cell.shell, self.namespace)?, &options).await?;
         if let Some(record) = record {
             rendering.manifests.retain(Manifest::is_in_crds);
-            rendering.manifests.extend(chart::recorded(&chart.path, &Record::in_secret(record)?)?);
+            match chart::recorded(&chart.path, &Record::in_secret(record)?) {
+                Ok(recorded) => rendering.manifests.extend(recorded),
+                // Helm takes a template with a forgotten `---`, and installs only a part of it.
+                Err(slip) => {
+                    rendering.warnings.push(rendering.refusal.take().unwrap_or(chart.refusal(&slip.to_string())))
+                }
+            }
         }
         Ok(rendering)
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use kubematrix_core::health::Unready;
 use kubematrix_core::object;
 use kubematrix_core::query::Query;
 use kubematrix_core::release::{Finding, FindingType, Manifest, Verdict, workload};
@@ -14,6 +15,8 @@ use crate::tools::helm::Deed;
 
 /// As long as Helm waits by default.
 const READY_LIMIT: Duration = Duration::from_secs(300);
+/// Time enough for three restarts.
+const ROUND: Duration = Duration::from_secs(75);
 const STEP_NAME: &str = "check";
 
 /// Whether it has Pods that are meant to be up, or to end well, once it is installed.
@@ -27,21 +30,42 @@ fn is_awaited(manifest: &Manifest) -> bool {
 impl Trial<'_> {
     /// Waits for the workloads among the manifests, and returns a finding for each that does not become ready.
     pub(super) async fn await_pods(&mut self, manifests: &[Manifest]) -> Result<Vec<Finding>> {
-        let mut findings = Vec::new();
         if self.cell.is_simulated() {
-            return Ok(findings);
+            return Ok(Vec::new());
         }
-        let deadline = Instant::now() + READY_LIMIT;
-        for manifest in manifests.iter().filter(|manifest| is_awaited(manifest)) {
+        let give_up = Instant::now() + READY_LIMIT;
+        let mut waiting: Vec<&Manifest> = manifests.iter().filter(|manifest| is_awaited(manifest)).collect();
+        loop {
+            let unready = self.await_round(&waiting, give_up.min(Instant::now() + ROUND)).await?;
+            // A program may exit until another is up, but not once nothing else changes any more.
+            let is_starting = unready.iter().any(|(_, why)| matches!(why, Unready::NotReady(_)));
+            let has_crash = unready.iter().any(|(_, why)| matches!(why, Unready::Crashed(_)));
+            let may_recover = is_starting || (has_crash && unready.len() < waiting.len());
+            if !may_recover || Instant::now() >= give_up {
+                return Ok(unready.iter().map(|(manifest, why)| pod_failed(manifest, why)).collect());
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            waiting = unready.into_iter().map(|(manifest, _)| manifest).collect();
+        }
+    }
+
+    /// The workloads that are not ready by a deadline, each with the reason.
+    async fn await_round<'m>(
+        &mut self,
+        workloads: &[&'m Manifest],
+        deadline: Instant,
+    ) -> Result<Vec<(&'m Manifest, Unready)>> {
+        let mut unready = Vec::new();
+        for &manifest in workloads {
             if self.installer.find(manifest).await?.is_none() {
                 continue;
             }
             let query = Query::of(&manifest.body, self.namespace);
             if let Some(why) = self.cell.await_ready(STEP_NAME, &query, deadline).await? {
-                findings.push(pod_failed(manifest, &why));
+                unready.push((manifest, why));
             }
         }
-        Ok(findings)
+        Ok(unready)
     }
 
     /// Waits until the release is up again, since its webhooks take part in the next write.
