@@ -58,6 +58,8 @@ struct Change<'s> {
 enum Effect<'s> {
     /// It has no place for the field.
     Prunes,
+    /// It no longer keeps the fields that it does not describe. Only a sample can say which those are.
+    Closes,
     /// `demand` is a schema of one new constraint.
     Demands { new: &'s Value, demand: Value },
 }
@@ -72,12 +74,12 @@ pub fn probes(old: &Definition, new: &Definition, samples: &[&Value], can_conver
         let samples = samples_of(stored_as, samples);
         let whole = |objects| Probe { version: version.name.clone(), field: Field::default(), objects };
         let Some(successor) = new.served(&version.name) else {
-            probes.push(whole(plain_object(&maker, stored_as).into_iter().chain(samples).collect()));
+            probes.push(whole(plain_object(stored_as).into_iter().chain(samples).collect()));
             continue;
         };
         let changes = changes_of(version, successor, new);
         let mut own = Vec::new();
-        for change in &changes {
+        for change in changes.iter().filter(|change| !matches!(change.effect, Effect::Closes)) {
             if let Some(objects) = objects_for(&maker, &version.schema, change, &samples) {
                 own.push(Probe { field: Field(change.path.clone()), ..whole(objects) });
             }
@@ -115,7 +117,9 @@ fn samples_of(version: &DefinedVersion, samples: &[&Value]) -> Vec<Value> {
     copies
 }
 
-fn plain_object<'s>(maker: &Maker<'s>, version: &'s DefinedVersion) -> Option<Value> {
+/// The least object that a version is likely to accept, with a `spec` if it has one.
+pub fn plain_object(version: &DefinedVersion) -> Option<Value> {
+    let maker = Maker::default();
     let spec = Segment::Key("spec".into());
     match child(&version.schema, &spec).and_then(|schema| maker.valid(schema)) {
         Some(content) => maker.around(&version.schema, None, &[spec], &content),
@@ -145,6 +149,9 @@ fn compare<'s>(old: &'s Value, new: &'s Value, path: &[Segment], changes: &mut V
     }
     if old["type"].is_string() && new["type"].is_string() && old["type"] != new["type"] {
         return;
+    }
+    if schema::is_open(old) && !schema::is_open(new) {
+        changes.push(Change { path: path.into(), old, effect: Effect::Closes });
     }
     let is_whole_object = path.is_empty() || new[EMBEDDED] == true;
     let mut segments: Vec<Segment> = schema::properties(old).map(|(name, _)| Segment::Key(name.clone())).collect();

@@ -6,8 +6,9 @@ use anyhow::{Result, ensure};
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
 use kubematrix_core::object::{self, text};
-use kubematrix_core::release::crd::Definition;
+use kubematrix_core::release::crd::{self, DefinedVersion, Definition};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::api::{Api, MERGE_PATCH, segment};
 use crate::poll::{Poll, millis};
@@ -16,7 +17,6 @@ pub const JSON: &str = "application/json";
 /// It exists on every cluster, and no phase deletes it.
 const NAMESPACE: &str = "default";
 const OVERLOAD_LIMIT: Duration = Duration::from_secs(60);
-const DELETION_LIMIT: Duration = Duration::from_secs(20);
 
 pub enum Answer<T> {
     Accepted(T),
@@ -42,34 +42,23 @@ fn version_of(object: &Value) -> &str {
     object::api_version(object).rsplit('/').next().unwrap_or_default()
 }
 
-pub struct Client {
+pub struct Client<'a> {
     api: Api,
-    group: String,
-    plural: String,
-    is_namespaced: bool,
+    crd: &'a Definition,
     /// The storage version comes first, since it needs no conversion.
-    served: Vec<String>,
-    /// The versions whose status is written apart.
-    with_status: Vec<String>,
+    served: Vec<&'a DefinedVersion>,
 }
 
-impl Client {
-    pub fn new(api: Api, crd: &Definition) -> Self {
+impl<'a> Client<'a> {
+    pub fn new(api: Api, crd: &'a Definition) -> Self {
         let mut served: Vec<_> = crd.versions.iter().filter(|version| version.is_served).collect();
         served.sort_by_key(|version| !version.is_storage);
-        Self {
-            api,
-            group: crd.group.clone(),
-            plural: crd.plural.clone(),
-            is_namespaced: crd.is_namespaced,
-            with_status: served.iter().filter(|it| it.has_status).map(|it| it.name.clone()).collect(),
-            served: served.iter().map(|version| version.name.clone()).collect(),
-        }
+        Self { api, crd, served }
     }
 
     pub fn collection(&self, version: &str) -> String {
-        let place = if self.is_namespaced { format!("/namespaces/{NAMESPACE}") } else { String::new() };
-        format!("/apis/{}/{version}{place}/{}", self.group, self.plural)
+        let place = if self.crd.is_namespaced { format!("/namespaces/{NAMESPACE}") } else { String::new() };
+        format!("/apis/{}/{version}{place}/{}", self.crd.group, self.crd.plural)
     }
 
     pub fn path(&self, version: &str, object: &Value) -> String {
@@ -79,7 +68,7 @@ impl Client {
     /// The objects that are there, in any namespace. There are none if they cannot be listed.
     pub async fn list(&self) -> Result<Vec<Value>> {
         let Some(version) = self.served.first() else { return Ok(Vec::new()) };
-        Ok(match self.get(&format!("/apis/{}/{version}/{}", self.group, self.plural)).await? {
+        Ok(match self.get(&format!("/apis/{}/{}/{}", self.crd.group, version.name, self.crd.plural)).await? {
             Answer::Accepted(page) => object::list(&page["items"]).to_vec(),
             Answer::Refused(_) => Vec::new(),
         })
@@ -93,12 +82,12 @@ impl Client {
             Answer::Refused(status) => return Ok(Answer::Refused(status)),
         };
         let mut object = StoredObject { sent: sent.clone(), kept, version: asked_in.into() };
-        if !sent["status"].is_null() && self.with_status.iter().any(|name| name == version) {
+        if !sent["status"].is_null() && self.crd.served(version).is_some_and(|version| version.has_status) {
             let path = format!("{}/status", self.path(version, sent));
             match self.patch(&path, &json!({"status": sent["status"]})).await? {
                 Answer::Accepted(kept) => object.kept = kept,
                 Answer::Refused(status) => {
-                    self.delete(&object).await?;
+                    self.delete(&object, Instant::now()).await?;
                     return Ok(Answer::Refused(status));
                 }
             }
@@ -106,26 +95,38 @@ impl Client {
         Ok(Answer::Accepted(object))
     }
 
-    /// Deletes an object and waits until it is gone. Returns why, if it stays.
-    pub async fn delete(&self, object: &StoredObject) -> Result<Option<String>> {
-        let own = self.served.iter().find(|name| *name == object.sent_version());
+    /// Deletes an object. A running operator has until `deadline` to clear away what it has made for it, and then its
+    /// finalizers are taken off. Returns why, if the object stays.
+    pub async fn delete(&self, object: &StoredObject, deadline: Instant) -> Result<Option<String>> {
+        let own = self.served.iter().find(|version| version.name == object.sent_version());
         let Some(version) = own.or(self.served.first()) else { return Ok(Some("no version is served".into())) };
-        let path = self.path(version, &object.sent);
-        let mut poll = Poll::within(DELETION_LIMIT, millis(100)).slowing_to(millis(1000));
+        let path = self.path(&version.name, &object.sent);
+        let mut poll = Poll::until(deadline, millis(100)).slowing_to(millis(1000));
         loop {
-            let why = match self.send(Method::DELETE, &path, JSON, &Value::Null).await? {
+            let answer = self.send(Method::DELETE, &path, JSON, &Value::Null).await?;
+            match &answer {
                 Answer::Refused(status) if status["code"] == 404 => return Ok(None),
-                Answer::Refused(status) => text(&status["message"]).to_owned(),
                 Answer::Accepted(left) if left["metadata"]["finalizers"].is_null() => return Ok(None),
-                Answer::Accepted(_) => "a finalizer holds them".to_owned(),
-            };
-            // A running operator gets a moment to clear away what it has made for the object.
-            if !poll.again().await {
-                let released = self.patch(&path, &json!({"metadata": {"finalizers": null}})).await?;
-                let is_gone = matches!(released, Answer::Accepted(left) if object::is_being_deleted(&left));
-                return Ok((!is_gone).then_some(why));
+                _ if poll.again().await => {}
+                Answer::Refused(status) => return Ok(Some(text(&status["message"]).into())),
+                Answer::Accepted(left) => return self.release(&path, left, version).await,
             }
         }
+    }
+
+    /// Takes an object's finalizers off. Returns why, if that is refused.
+    async fn release(&self, path: &str, object: &Value, version: &DefinedVersion) -> Result<Option<String>> {
+        let mut answer = self.patch(path, &json!({"metadata": {"finalizers": null}})).await?;
+        // An object that the new schema has locked takes that only together with content that is valid.
+        if let (Answer::Refused(_), Some(mut valid)) = (&answer, crd::plain_object(version)) {
+            valid["metadata"] = object["metadata"].clone();
+            valid["metadata"]["finalizers"] = Value::Null;
+            answer = self.send(Method::PUT, path, JSON, &valid).await?;
+        }
+        Ok(match answer {
+            Answer::Refused(status) if status["code"] != 404 => Some(text(&status["message"]).into()),
+            _ => None,
+        })
     }
 
     pub async fn get(&self, path: &str) -> Result<Answer<Value>> {

@@ -31,7 +31,7 @@ pub struct Examination {
 }
 
 pub struct Examiner<'a> {
-    pub client: &'a Client,
+    pub client: &'a Client<'a>,
     pub new: &'a Definition,
     /// Whether no webhook is meant to move fields between versions.
     pub converts_by_itself: bool,
@@ -156,11 +156,7 @@ impl Examiner<'_> {
             if let Answer::Refused(status) = self.client.patch(&path, &edited).await?
                 && crd::objections(&status, &self.new.kind).iter().any(|it| it.constraint() == objection.constraint())
             {
-                return Ok(Fault {
-                    effect: "is refused a change to a field beside this",
-                    objection,
-                    is_ratcheted: false,
-                });
+                return Ok(Fault { effect: "is refused a change to another field", objection, is_ratcheted: false });
             }
         }
         let effect = "can still be written, since this version ratchets validation, but cannot be created again";

@@ -4,6 +4,8 @@ mod client;
 mod definitions;
 mod faults;
 
+use std::time::Duration;
+
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use indexmap::IndexSet;
@@ -14,14 +16,17 @@ use kubematrix_core::release::{Finding, FindingType, Manifest};
 use kubematrix_core::report::text::some_of;
 use kubematrix_core::text::head_and_tail;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use self::client::{Answer, Client, StoredObject};
 use self::definitions::Definitions;
 use self::faults::{Examiner, Fault};
 use super::trial::Trial;
+use crate::api::Api;
 
 /// A server holds back each create for two seconds while a CRD is new, so they have to overlap.
 const AT_ONCE: usize = 16;
+const DELETION_LIMIT: Duration = Duration::from_secs(10);
 
 /// What was stored before the upgrade.
 #[derive(Default)]
@@ -66,7 +71,7 @@ impl Trial<'_> {
         let api = self.cell.api();
         let mut storing = Vec::new();
         for plan in plans {
-            storing.push(store(Client::new(api.clone(), &plan.old), plan));
+            storing.push(store(api.clone(), plan));
         }
         for (kind, note) in overlapping(storing).await? {
             self.assessment.notes.extend(note.map(|note| self.cell.secrets.redact(&note)));
@@ -157,7 +162,8 @@ impl Trial<'_> {
             if has_changed && !self.has_lost_its_schema(&new, &Definition::of(&kind.manifest.body)) {
                 findings.extend(self.examine(&kind, &new, &client).await?);
             }
-            let deletions = kind.objects.iter().map(|object| client.delete(object)).collect();
+            let deadline = Instant::now() + DELETION_LIMIT;
+            let deletions = kind.objects.iter().map(|object| client.delete(object, deadline)).collect();
             let refusals = overlapping(deletions).await?;
             if let Some(why) = refusals.into_iter().flatten().next() {
                 let why = self.cell.secrets.redact(&why);
@@ -171,7 +177,7 @@ impl Trial<'_> {
     }
 
     /// A finding for each constraint or field that the objects have shown to be at fault.
-    async fn examine(&mut self, kind: &StoredKind, new: &Definition, client: &Client) -> Result<Vec<Finding>> {
+    async fn examine(&mut self, kind: &StoredKind, new: &Definition, client: &Client<'_>) -> Result<Vec<Finding>> {
         let written = Definition::of(&kind.manifest.body);
         let converts_by_itself = !written.has_conversion_webhook;
         let examiner = Examiner { client, new, converts_by_itself };
@@ -239,8 +245,9 @@ async fn overlapping<T>(tasks: Vec<impl Future<Output = Result<T>>>) -> Result<V
 }
 
 /// Stores a plan's objects. The note names the changes for which none went in.
-async fn store(client: Client, plan: Plan) -> Result<(StoredKind, Option<String>)> {
+async fn store(api: Api, plan: Plan) -> Result<(StoredKind, Option<String>)> {
     let Plan { mut kind, old, probes } = plan;
+    let client = Client::new(api, &old);
     let mut creations = Vec::new();
     for (index, probe) in probes.iter().enumerate() {
         for object in &probe.objects {
