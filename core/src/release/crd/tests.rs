@@ -41,6 +41,11 @@ fn each_narrowing_gets_a_value_that_only_the_old_schema_takes() {
         ("{type: integer, maximum: 100}", "{type: integer, maximum: 10}", "11"),
         ("{type: integer, minimum: 0}", "{type: integer, minimum: 0, exclusiveMinimum: true}", "0"),
         ("{type: number}", "{type: integer}", "0.5"),
+        (
+            "{type: object, properties: {at: {type: string, format: date, default: '1970-01-01'}}}",
+            "{type: object, required: [a], properties: {at: {type: string}}}",
+            "{}",
+        ),
         ("{x-kubernetes-int-or-string: true}", "{type: integer}", "example"),
         ("{type: array, items: {type: integer}}", "{type: array, items: {type: integer}, maxItems: 2}", "[1, 2, 3]"),
         ("{type: array, items: {type: integer}}", "{type: array, items: {type: integer}, minItems: 1}", "[]"),

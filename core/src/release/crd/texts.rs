@@ -44,6 +44,9 @@ pub fn has_format(text: &str, format: &str) -> bool {
     if NAME_FORMATS.contains(&format) {
         return !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-');
     }
+    if format == "date-time" {
+        return text.parse::<jiff::Timestamp>().is_ok();
+    }
     of_format(format).is_none_or(|sample| sample == text)
 }
 

@@ -57,7 +57,8 @@ impl Validator {
     /// The value has its defaults already.
     pub fn fit(&self, schema: &Value, value: &Value) -> Fit {
         let mut fit = Fit::default();
-        if schema.is_null() || value.is_null() {
+        // A server has validated each default when it took the CRD.
+        if schema.is_null() || value.is_null() || schema["default"] == *value {
             return fit;
         }
         fit.require(has_type(schema, value));

@@ -13,7 +13,7 @@ use super::client::{Answer, Client, JSON, StoredObject};
 const LABEL: &str = "kubematrix.invalid/written";
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
 /// How servers say that a stored object does not have the types of its schema.
-const UNTYPED: [&str; 2] = ["typed live object", "live object to smd typed"];
+const UNTYPED: [&str; 2] = ["typed live object", "to smd typed"];
 
 pub struct Fault {
     /// What became of the object.
@@ -89,17 +89,14 @@ impl Examiner<'_> {
             found.faults.extend(self.lost(&read, &written, storage));
         }
         let refused_apply = self.apply(&path, &read).await?;
-        let objections = self.objections_to_creating(&read, version).await?;
-        match refused_apply {
-            Some(message) => {
-                let field = objections.first().map(|objection| objection.field.clone()).unwrap_or_default();
-                found.faults.push(Fault::new("can no longer be written by server-side apply", field, message));
+        for objection in self.objections_to_creating(&read, version).await? {
+            let mut fault = self.try_edits(&path, &written, version, objection).await?;
+            let key = fault.objection.field.keys().next_back().unwrap_or_default();
+            if fault.is_ratcheted && refused_apply.as_ref().is_some_and(|said| said.contains(&format!(".{key}:"))) {
+                fault.effect = "can no longer be written by server-side apply";
+                fault.is_ratcheted = false;
             }
-            None => {
-                for objection in objections {
-                    found.faults.push(self.try_edits(&path, &written, version, objection).await?);
-                }
-            }
+            found.faults.push(fault);
         }
         Ok(found)
     }
@@ -126,9 +123,7 @@ impl Examiner<'_> {
             return Ok(None);
         };
         let message = text(&status["message"]);
-        let is_untyped = UNTYPED.iter().any(|words| message.contains(words));
-        // Before the cause it names the object, which would make one fault read as several.
-        Ok(is_untyped.then(|| message.split_once("): ").map_or(message, |(_, cause)| cause).to_owned()))
+        Ok(UNTYPED.iter().any(|words| message.contains(words)).then(|| message.to_owned()))
     }
 
     /// What the schema has against the object itself, which a create shows without any ratcheting.
