@@ -100,7 +100,7 @@ impl Folder {
     }
 
     fn is_new(&self, path: &Path) -> bool {
-        path.symlink_metadata().is_ok_and(|data| stamp(&data) > self.started)
+        path.symlink_metadata().is_ok_and(|data| stamp(&data) >= self.started)
     }
 
     fn new_files_in(&self, top: &Path) -> Vec<PathBuf> {

@@ -44,6 +44,13 @@ impl Met {
         let is_during = |call: &ToolCall| (call.audit_from..call.audit_to.unwrap_or(u64::MAX)).contains(&place);
         self.has_others || self.calls.iter().zip(&self.tallies).any(|(call, tally)| tally.ran > 0 && is_during(call))
     }
+
+    /// A script that writes to the cluster once all calls have ended is itself a test, as after `go test` of the unit
+    /// tests. Setting up comes before the tests, and cleaning up only deletes.
+    fn is_followed_by(&self, request: &Request, place: u64) -> bool {
+        let has_ended = |call: &ToolCall| call.audit_to.is_some_and(|end| end <= place);
+        ["create", "update", "patch"].contains(&request.verb.as_str()) && self.calls.iter().all(has_ended)
+    }
 }
 
 impl Listener {
@@ -72,10 +79,10 @@ impl Listener {
         // Where no Pod and no program runs, a ServiceAccount's token can only be in the suite's hands.
         let is_alone = cell.is_simulated() && !cell.programs.any_running();
         let is_the_suites = if is_alone { is_the_users } else { has_our_credentials };
-        let (mut by_tests, mut by_wrapper, mut by_bystanders) = (false, false, false);
+        let (mut by_tests, mut by_script, mut by_wrapper, mut by_bystanders) = (false, false, false, false);
         for line in log.split(b'\n') {
             let line = line?;
-            let is_testing = met.was_testing_at(place);
+            let start = place;
             place += line.len() as u64 + 1;
             let Ok(request) = serde_json::from_slice(&line) else { continue };
             if !is_the_suites(&request) {
@@ -85,12 +92,19 @@ impl Listener {
                 by_bystanders = true;
                 continue;
             }
-            by_tests |= is_testing || opens_a_tunnel(&request);
+            by_tests |= met.was_testing_at(start) || opens_a_tunnel(&request);
+            by_script |= met.is_followed_by(&request, start);
             by_wrapper = true;
             cell.suites.agents.insert(request.user_agent);
         }
         let why = match (by_tests, by_wrapper, by_bystanders) {
             (true, ..) => return Ok(None),
+            _ if by_script => {
+                cell.caveat(
+                    "the listed tests did not use the cluster; what came after them is judged by its exit status",
+                );
+                return Ok(None);
+            }
             (_, true, _) => {
                 "the tests never talked to this cluster, though the command around them did: they have to use $KUBECONFIG"
             }

@@ -16,6 +16,8 @@ use super::{Exchange, become_program, flags};
 pub(super) const EXEC_ROLE: &str = "go-exec";
 /// A test binary that has Ginkgo 2's flag for a report has this help for it.
 const GINKGO_2_HELP: &str = "Ginkgo will generate a conformant junit test report";
+/// The id of the process of ours that runs `go test`, for when a version manager leads from there to us again.
+const PARENT_VARIABLE: &str = "KUBEMATRIX_GO_PARENT";
 /// What `-test.v=test2json` adds to the output: the frame of a line, and those of an error.
 const MARKERS: [u8; 3] = [0x16, 0x0f, 0x0e];
 
@@ -55,7 +57,8 @@ pub(super) fn command(exchange: &Exchange, go: &Path, args: &[OsString]) -> Resu
     let given = flags(args);
     let mut command = Command::new(go);
     command.args(args);
-    if call::is_within_a_call() {
+    let is_met = std::env::var(PARENT_VARIABLE).is_ok_and(|id| id == std::os::unix::process::parent_id().to_string());
+    if is_met || call::is_within_a_call() {
         return become_program(&mut command);
     }
     if let [first, name, ..] = &given.0[..]
@@ -77,6 +80,7 @@ pub(super) fn command(exchange: &Exchange, go: &Path, args: &[OsString]) -> Resu
     }
     let mut call = call::begin(exchange, Tool::Go)?;
     call.own_files = tools::go_files(&given, &std::env::current_dir()?);
+    command.env(PARENT_VARIABLE, std::process::id().to_string());
     let code = call::supervise(command, Output::Untouched)?;
     call::end(exchange, call, code)
 }

@@ -26,6 +26,10 @@ pub(crate) use self::install::MARK_VARIABLE;
 /// The first argument of `kubematrix` when it stands in for a program.
 const SUBCOMMAND: &str = "intercept";
 
+/// This process's id, and on further lines each program that it has become. A version manager such as pyenv, asked for
+/// the system's program, takes the first on `PATH` that is not its own. That is ours again.
+const TRIED_VARIABLE: &str = "KUBEMATRIX_TRIED";
+
 /// Stands in for a program, if that is what this process was started for.
 pub fn main() -> Option<ExitCode> {
     let words: Vec<OsString> = std::env::args_os().collect();
@@ -76,11 +80,21 @@ fn real_program(exchange: &Exchange, name: &str) -> Result<PathBuf> {
     }
     folders.retain(|folder| *folder != ours);
     let path = std::env::join_paths(folders)?;
-    which::which_in(name, Some(path), std::env::current_dir()?).with_context(|| format!("cannot run `{name}`"))
+    let tried = tried_programs();
+    let mut programs = which::which_in_all(name, Some(path), std::env::current_dir()?)?;
+    let program = programs.find(|program| !tried.lines().any(|line| Path::new(line) == program));
+    program.with_context(|| format!("cannot run `{name}`: there is no such program"))
+}
+
+/// The value of [`TRIED_VARIABLE`], or a new one if that is a parent's.
+fn tried_programs() -> String {
+    let start = format!("{}\n", std::process::id());
+    std::env::var(TRIED_VARIABLE).ok().filter(|tried| tried.starts_with(&start)).unwrap_or(start)
 }
 
 /// Replaces this process, and so returns only an error.
 fn become_program(command: &mut Command) -> Result<i32> {
-    let error = command.exec();
-    Err(error).with_context(|| format!("cannot run {}", Path::new(command.get_program()).display()))
+    let program = command.get_program().display().to_string();
+    let error = command.env(TRIED_VARIABLE, format!("{}{program}\n", tried_programs())).exec();
+    Err(error).with_context(|| format!("cannot run {program}"))
 }

@@ -63,6 +63,17 @@ several-calls:
 	env -u KUBECONFIG pytest test_api.py -k core
 	go test ./covered
 
+script-after-units:
+	pytest test_api.py -k offline
+	kubectl create configmap made-by-a-script
+
+version-manager:
+	PATH="$${PATH%%:*}:$$PWD/shims:$${PATH#*:}" go test $(GOFLAGS) ./api
+
+go-run:
+	test "$$(go run ./hack)" = generated
+	pytest test_api.py -k core
+
 tests-ask-nothing:
 	kubectl version
 	pytest test_api.py -k offline

@@ -20,9 +20,8 @@ fn the_guide_to_an_operators_tests_shows_what_happens() {
         }
         let is_envtest = words.contains(&"--envtest");
         assert_eq!(ran.boots(), usize::from(!is_envtest), "{}", ran.stderr);
-        if commands == 0 {
-            assert!(project.path("reports/artifacts/suite/1.21/suite/files/cover.out").exists());
-        }
+        let artifacts = ran.cells()[0]["artifacts"].as_str().unwrap_or("none");
+        assert_eq!(project.path(&format!("reports/{artifacts}/suite/files/cover.out")).exists(), is_envtest);
         commands += 1;
     }
     assert_eq!(commands, 3);

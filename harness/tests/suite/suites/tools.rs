@@ -95,3 +95,17 @@ fn a_go_suite_is_never_served_from_the_cache_and_may_have_a_known_failure() {
     }
     assert_eq!(fs::read_to_string(project.path("runs")).unwrap().len(), 8);
 }
+
+/// Under `--envtest` nothing boots, and these tests need only know the version.
+#[test]
+fn bisect_runs_only_the_test_that_it_follows_and_says_so_in_each_repro_line() {
+    let project = Project::new("1.22", "");
+    let ingress = "def test_ingress(): assert os.environ['KUBERNETES'] != '1.18'";
+    project.file("test_api.py", format!("import os\n{ingress}\ndef test_ingress_class(): open('ran', 'w')\n"));
+    project.file("Makefile", "e2e:\n\tpytest\n");
+    let ran = project.run(&["bisect", "--k8s", "1.18,1.20", "--envtest", "--test", "test_ingress", "--", "make"]);
+    assert!(ran.exits(0).stdout.contains("It fails on 1.18.8, and passes on 1.20."), "{}", ran.stdout);
+    assert!(ran.stdout.contains("reproduce: kubematrix suite --test=test_ingress "), "{}", ran.stdout);
+    let stored = fs::read_to_string(project.path("reports/bisect/1.18.8/results.json")).unwrap();
+    assert!(stored.contains("kubematrix suite --test=test_ingress ") && !project.path("ran").exists());
+}

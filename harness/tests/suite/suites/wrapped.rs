@@ -13,7 +13,10 @@ use super::{operator, tests};
 use crate::support::{Ran, repository};
 
 const ON_BOTH: [&str; 5] = ["once", "rows", "cache", "specs", "own-report-flags"];
-const ON_1_18: [&str; 16] = [
+const ON_1_18: [&str; 19] = [
+    "script-after-units",
+    "version-manager",
+    "go-run",
     "go-with-own-flags",
     "go-by-path",
     "only-compiles",
@@ -53,7 +56,7 @@ static OUTCOME: LazyLock<Outcome> = LazyLock::new(|| {
         add(target, "1.18", json!({"suite": ["make", target]}));
     }
     let covered = "go test -coverprofile=coverage.out ./covered";
-    add("keeps-files", "1.18..", json!({"suite": covered, "collect": "**/*.dump"}));
+    add("keeps-files", "1.18..", json!({"suite": covered, "collect": "covered/*.dump"}));
     add("ginkgo-as-the-command", "1.18", json!({"suite": "timeout 10m tools/ginkgo"}));
     add("test", "1.22", json!({"suite": "kubectl get namespace default; make test"}));
 
@@ -150,6 +153,21 @@ fn a_target_that_another_version_has_left_up_to_date_fails() {
 fn several_calls_all_count_and_some_may_run_nothing() {
     let rows = ["test_api/test_core passed", "example.com/operator/covered/TestIngress passed"];
     assert_eq!(tests(cell("several-calls", "1.18", "passed")), rows);
+}
+
+#[test]
+fn a_script_may_be_what_tests_the_cluster_after_the_unit_tests() {
+    assert!(cell("script-after-units", "1.18", "passed")["caveats"].to_string().contains("did not use the cluster"));
+}
+
+#[test]
+fn a_version_manager_that_leads_back_to_us_still_reaches_the_tool() {
+    assert_eq!(tests(cell("version-manager", "1.18", "failed")), ["example.com/operator/api/TestIngress failed"]);
+}
+
+#[test]
+fn go_run_is_left_alone() {
+    assert_eq!(tests(cell("go-run", "1.18", "passed")), ["test_api/test_core passed"]);
 }
 
 #[test]
