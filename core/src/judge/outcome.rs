@@ -155,13 +155,24 @@ impl Outcome {
         let Some(refusal) = &self.refusal else { return Failure::new(message).saying(&self.output).saying(&self.body) };
         let cause = if UNKNOWN_KIND.iter().any(|words| refusal.contains(words)) {
             Cause::Untried
-        } else if self.status == Some(404) || refusal.contains(NO_SUCH_OBJECT) {
+        } else if self.misses_its_target(refusal) {
             Cause::Absent
         } else {
             Cause::Wrong
         };
         let without_files = self.files.iter().fold(refusal.clone(), |words, file| words.replace(file, ""));
         Failure { cause, ..Failure::new(message) }.saying(&without_files)
+    }
+
+    /// Whether the server has no object of the name or the labels that the step gave. What `apply` misses is not its
+    /// own target, and nor is a path that the server or an application does not know.
+    fn misses_its_target(&self, refusal: &str) -> bool {
+        let names_an_object = refusal.contains("\" not found");
+        let selects_nothing = self.ending.is_some();
+        match self.status {
+            Some(404) => names_an_object || selects_nothing,
+            _ => names_an_object && refusal.contains(NO_SUCH_OBJECT) && self.files.is_empty(),
+        }
     }
 
     fn described(&self) -> String {

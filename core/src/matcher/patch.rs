@@ -42,7 +42,7 @@ impl Path {
     fn of_pointer(pointer: &str) -> Self {
         let mut keys = Vec::new();
         for part in pointer.split('/').skip(1) {
-            let is_index = part.parse::<usize>().is_ok();
+            let is_index = part == "-" || part.parse::<usize>().is_ok();
             keys.push((!is_index).then(|| part.replace("~1", "/").replace("~0", "~")));
         }
         Self { spelt: pointer.into(), keys }
@@ -91,7 +91,7 @@ pub fn not_kept(patch: &Value, object: &Value) -> Vec<Loss> {
         }
         let value = &operation["value"];
         losses.extend(match pointer.strip_suffix("/-") {
-            Some(of_list) => compare(&json!([value]), stored(of_list), &Path::of_pointer(of_list)),
+            Some(of_list) => compare_with_nearest(value, list(stored(of_list)), &Path::of_pointer(pointer)),
             None => compare(value, stored(pointer), &Path::of_pointer(pointer)),
         });
     }

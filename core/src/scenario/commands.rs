@@ -52,8 +52,9 @@ pub(super) fn slips(verb: Verb, step: &Node, vars: &Vars) -> Result<Vec<InputErr
     let Some(command) = verb.shell_text().and_then(|key| step.get(key)) else { return Ok(Vec::new()) };
     let Some(text) = command.text() else {
         let words: Vec<&str> = command.items().iter().filter_map(Node::spelling).collect();
-        let warning = shell::operator_among(&words).map(|warning| warning.or_at(&command.span));
-        return Ok(warning.into_iter().collect());
+        let lenient = shell::lenient_shell(&words).filter(|_| verb != Verb::Start);
+        let warning = shell::operator_among(&words).or(lenient);
+        return Ok(warning.map(|warning| warning.or_at(&command.span)).into_iter().collect());
     };
     let shell = ShellText::parse(text);
     if shell.has_only_comments() {

@@ -94,6 +94,17 @@ impl Text {
         }
     }
 
+    /// A warning if it is plain text that looks like a pattern, and so would never be found.
+    pub(super) fn warning_of_a_pattern(&self) -> Option<InputError> {
+        let Self::Contains(part) = self else { return None };
+        let has_alternatives = part.contains('|') && !part.contains(" |") && !part.contains("| ");
+        let has_signs = part.starts_with('^') || [".*", ".+", "\\d", "\\s", "(?i)"].iter().any(|it| part.contains(*it));
+        if !has_alternatives && !has_signs {
+            return None;
+        }
+        Some(InputError::new(format!("{self} is looked for as plain text")).help("write a pattern as `{matches: …}`"))
+    }
+
     /// A warning if it is a pattern that any text has, such as `a|` or `.*`.
     pub(super) fn warning(&self) -> Option<InputError> {
         let is_always_there = ["", "x", "Two\nlines 0"].iter().all(|text| self.is_in(text));

@@ -7,7 +7,7 @@ mod syntax;
 mod walk;
 mod watched;
 
-pub use self::slips::{folded_line, operator_among};
+pub use self::slips::{folded_line, lenient_shell, operator_among};
 pub use self::syntax::ShellText;
 pub use self::watched::{NOTES_VARIABLE, Review, Watched};
 

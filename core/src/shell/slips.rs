@@ -27,6 +27,18 @@ pub fn operator_among(words: &[&str]) -> Option<InputError> {
     Some(warning.help("write the command as text"))
 }
 
+/// A warning if a list of arguments gives a shell several commands, of which only the last would count.
+pub fn lenient_shell(words: &[&str]) -> Option<InputError> {
+    let ["bash" | "sh", "-c", text, ..] = words else { return None };
+    let shell = ShellText::parse(text);
+    let statements = children(shell.root()).iter().filter(|node| node.is_named() && node.kind() != "comment").count();
+    if statements < 2 || text.contains("set -e") {
+        return None;
+    }
+    let warning = InputError::new("this shell goes on after a failure, so only its last command counts");
+    Some(warning.help("write the command as text, or give the shell `-ec`"))
+}
+
 /// A warning if YAML has joined a line that looks like a command of its own to the one before it. `written` is the
 /// scalar as it stands in the file.
 pub fn folded_line(shell: &ShellText, written: &str) -> Option<InputError> {

@@ -32,7 +32,7 @@ pub(super) enum Concern {
 pub(super) struct Survey {
     /// What encloses comes before what it encloses.
     pub watches: Vec<Watch>,
-    /// The programs after whose failure `||` tries another.
+    /// The programs after whose failure `||` or `else` tries something else.
     pub with_fallback: Vec<String>,
 }
 
@@ -52,6 +52,8 @@ struct Place {
     fate: Fate,
     /// In `$(…)` or `<(…)`, where a failure does not end the script.
     is_substituted: bool,
+    /// In a function whose status is tested or lost, for which bash turns errexit off.
+    is_unguarded: bool,
     /// In a loop that tries until something succeeds.
     is_polled: bool,
     depth: usize,
@@ -67,12 +69,20 @@ struct Walk<'s> {
     shell: &'s ShellText,
     understood_length: usize,
     survey: Survey,
+    /// The functions that are called with errexit off.
+    unguarded: Vec<String>,
 }
 
 pub(super) fn survey(shell: &ShellText) -> Survey {
-    let mut walk = Walk { shell, understood_length: shell.understood_length(), survey: Survey::default() };
-    let place = Place { fate: Fate::Returned, is_substituted: false, is_polled: false, depth: 0 };
+    let understood_length = shell.understood_length();
+    let mut walk = Walk { shell, understood_length, survey: Survey::default(), unguarded: Vec::new() };
+    let place = Place { fate: Fate::Returned, is_substituted: false, is_unguarded: false, is_polled: false, depth: 0 };
     walk.block(&children(shell.root()), place);
+    // A function stands before its calls, so only a second walk knows how it is called.
+    if !walk.unguarded.is_empty() {
+        walk.survey = Survey::default();
+        walk.block(&children(shell.root()), place);
+    }
     walk.survey
 }
 
@@ -160,11 +170,18 @@ impl Walk<'_> {
         let ends_in_a_check = self.shell.purpose(&pipeline.commands[last]) == Purpose::Check;
         for (index, command) in pipeline.commands.iter().enumerate() {
             let name = self.shell.name(command.node);
+            let is_function = self.shell.is_function(command);
+            if is_function && !place.is_polled && (place.is_substituted || place.fate == Fate::Tested) {
+                self.unguarded.extend(name.map(String::from));
+            }
+            // The same function may also be called with errexit on, which `||` would turn off for those that it calls.
+            let is_passed = place.is_unguarded && place.fate == Fate::Dropped && !is_function;
             if let Some(name) = name.filter(|name| self.can_be_wrapped(name))
-                && (is_lost || place.fate == Fate::Tested)
+                && (is_lost || is_passed || place.fate == Fate::Tested)
             {
                 let highest_answer = match self.shell.purpose(command) {
                     _ if is_quiet || self.shell.redirects_errors(command) => HIGHEST_OWN_STATUS,
+                    _ if is_passed && !place.is_substituted => 0,
                     Purpose::Check | Purpose::Lookup => 1,
                     // A search finds nothing in the output of a program that failed.
                     Purpose::Work if is_lost || (index < last && ends_in_a_check) => 0,
@@ -196,7 +213,10 @@ impl Walk<'_> {
             }
             "subshell" => self.block(&children(node), place),
             "function_definition" => {
-                self.block(node.child_by_field_name("body").as_slice(), place.with(Fate::Returned));
+                let name = node.child_by_field_name("name").map_or("", |name| self.shell.spelling(name));
+                let is_unguarded = self.unguarded.iter().any(|function| function == name);
+                let place = Place { is_unguarded, ..place.with(Fate::Returned) };
+                self.block(node.child_by_field_name("body").as_slice(), place);
             }
             "if_statement" => self.branches(node, place),
             "case_statement" => self.cases(node, place),
@@ -213,6 +233,14 @@ impl Walk<'_> {
         let (others, body): (Vec<_>, Vec<_>) =
             children_after(node, "then").into_iter().partition(|it| matches!(it.kind(), "elif_clause" | "else_clause"));
         self.block(&body, place);
+        // With another branch it asks whether a program is there, unless the first is how the script fails.
+        let shell = self.shell;
+        let gives_up = body.iter().flat_map(|it| shell.names(*it)).any(|name| ["exit", "false"].contains(&name));
+        if !others.is_empty() && !gives_up {
+            for part in &condition {
+                self.survey.with_fallback.extend(shell.names(*part).into_iter().map(String::from));
+            }
+        }
         for other in others {
             match other.kind() {
                 "elif_clause" => self.branches(other, place),

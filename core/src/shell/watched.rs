@@ -19,6 +19,11 @@ const PRELUDE: &str = concat!(
     r#"echo "bash: $1: command not found" >&2; return 127; }; "#,
     "export -f kubematrix_note; ",
 );
+/// A script's own trap can turn the status with which errexit ended it into 0, so that ending is noted.
+const NOTE_STOP: &str = concat!(
+    r#"set -E; trap '[[ $- != *e* || $BASH_SUBSHELL != 0 ]] || "#,
+    r#"echo "stopped $LINENO" >>"$KUBEMATRIX_NOTES"' ERR; "#,
+);
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
@@ -41,6 +46,8 @@ pub struct Review {
     pub warnings: Vec<String>,
     /// The `!` that failed last, which says nothing itself.
     pub negation: Option<String>,
+    /// How errexit ended the text, which must then not count as a success.
+    pub stop: Option<String>,
 }
 
 /// `text` with braces around each watched part, in which `on_failure` is given the part's number.
@@ -75,7 +82,16 @@ impl ShellText {
                 variables.push(self.spelling(node).to_owned());
             }
         }
-        Watched { text: format!("{PRELUDE}{wrapped}"), has_or, original: self.text.clone(), survey, variables }
+        // A script that traps errors itself would replace our trap, and `-E` would change how its own works.
+        let needs_stop_noted = self.names(self.root()).contains(&"trap") && !self.text.contains(" ERR");
+        let note_stop = if needs_stop_noted { NOTE_STOP } else { "" };
+        Watched {
+            text: format!("{PRELUDE}{note_stop}{wrapped}"),
+            has_or,
+            original: self.text.clone(),
+            survey,
+            variables,
+        }
     }
 
     /// For `sh -e` in a container, from which no note comes back: it only makes a `!` that fails end the script.
@@ -92,6 +108,10 @@ impl Watched {
         let mut review = Review { unrun: self.unset_variable(complaints), ..Review::default() };
         for note in notes.lines() {
             let Some((subject, detail)) = note.split_once(' ') else { continue };
+            if subject == "stopped" {
+                review.stop.get_or_insert(format!("it stopped at a failure in line {detail}, which its `trap` hid"));
+                continue;
+            }
             review.negation = None;
             if subject == "missing" {
                 self.add_unrun(&mut review, detail, format!("{detail}: command not found"));
@@ -119,7 +139,7 @@ impl Watched {
 
     fn add_unrun(&self, review: &mut Review, program: &str, why: String) {
         if self.survey.with_fallback.iter().any(|name| name == program) {
-            review.warn(format!("part of the command did not run, and another was tried: {why}"));
+            review.warn(format!("part of the command did not run, and another way was tried: {why}"));
         } else {
             review.unrun.get_or_insert(why);
         }
@@ -148,8 +168,8 @@ impl Watched {
             }
             Concern::Command { highest_answer, .. } if status > highest_answer && status <= HIGHEST_OWN_STATUS => {
                 review.warn(format!(
-                    "{place} exited with code {status}, and bash went on without its result; run it first, as \
-                     `out=$(…)`, or redirect its errors if it may fail"
+                    "{place} exited with code {status}, and bash went on without its result; mend it, or \
+                     redirect its errors if it may fail"
                 ));
             }
             Concern::Command { .. } => {}

@@ -257,9 +257,9 @@ async fn as_declared(
         return Err(format!("which is at the step `{}`", known.step));
     }
     let if_present = Failure { cause: Cause::Wrong, ..failure.clone() };
-    let hinges_on_absence = failure.cause == Cause::Absent && !failure.shows(&known.error);
-    let failure = if hinges_on_absence { &if_present } else { failure };
-    if hinges_on_absence && failure.shows(&known.error) && known.logs.is_none() {
+    let is_absent = failure.cause == Cause::Absent;
+    let failure = if is_absent { &if_present } else { failure };
+    if is_absent && failure.shows(&known.error) && known.logs.is_none() && !cell.has_had_what_is_missed(failure) {
         return Err("since the step's target has never been there: if that is the bug, show it with `logs`".into());
     }
     if !failure.shows(&known.error) || !cell.suites.ledger.all_failures_show(&known.error) {

@@ -70,6 +70,7 @@ impl Unrun {
         let review = self.review(streams)?;
         outcome.unrun = review.unrun;
         let Some(refusal) = &mut outcome.refusal else {
+            outcome.unrun = outcome.unrun.take().or(review.stop);
             for warning in review.warnings {
                 cell.warn(warning);
             }

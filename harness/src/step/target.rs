@@ -123,3 +123,20 @@ pub fn not_found(query: &Query) -> Halt {
     let (ending, refusal) = (Some(query.to_string()), Some("not found".into()));
     Halt::Refused(Box::new(Outcome { ending, refusal, status: Some(404), ..Outcome::default() }))
 }
+
+impl Cell<'_> {
+    /// Whether an object of which the server says in a failure that it is not found has been written in this cell.
+    pub fn has_had_what_is_missed(&self, failure: &Failure) -> bool {
+        let mut has_had_it = false;
+        let visit = |request: Request| {
+            let is_accepted = request.response_status.as_ref().is_some_and(|response| response.code < 300);
+            if !is_accepted || !request.is_write() || self.is_a_neighbours(&request.object_ref.namespace) {
+                return;
+            }
+            let complaint = format!("\"{}\" not found", request.object_ref.name);
+            has_had_it |= failure.said.iter().any(|words| words.contains(&complaint));
+        };
+        let is_read = self.all_requests(visit).is_ok();
+        is_read && has_had_it
+    }
+}

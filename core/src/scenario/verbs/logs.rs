@@ -52,6 +52,9 @@ impl VerbOptions for Logs {
         if let Some(warning) = self.contains.known().into_iter().flatten().find_map(Text::warning) {
             step.warn(warning);
         }
+        if let Some(warning) = self.lacks.known().into_iter().flatten().find_map(Text::warning_of_a_pattern) {
+            step.warn(warning);
+        }
         if let Some(Some(since)) = self.since.known() {
             step.check_step_name(since)?;
         }
