@@ -36,6 +36,8 @@ pub(super) struct Transcript {
     banners: Banners,
     has_no_spec_run: bool,
     held: usize,
+    /// The indent and the place in `ended` of the tests whose last lines may still have output under them.
+    headings: Vec<(usize, usize)>,
 }
 
 impl Transcript {
@@ -61,6 +63,7 @@ impl Transcript {
                 return false;
             }
             self.current = name.trim().into();
+            self.headings.clear();
             // Nothing ends a benchmark.
             if action == "RUN" && !self.current.starts_with("Benchmark") {
                 self.running.entry(self.current.clone()).or_default();
@@ -77,10 +80,35 @@ impl Transcript {
             _ => Status::Skipped,
         };
         self.end(&ending[2], status, ending[3].parse().unwrap_or_default());
+        if !self.is_framed {
+            let indent = self.leave_headings(line);
+            self.headings.push((indent, self.ended.len() - 1));
+        }
         true
     }
 
+    /// Forgets the headings that a line is not under, and returns its indent.
+    fn leave_headings(&mut self, line: &str) -> usize {
+        let indent = line.len() - line.trim_start_matches(' ').len();
+        self.headings.retain(|(own, _)| *own < indent);
+        indent
+    }
+
+    /// Without `-v`, what a test has logged comes after its `--- FAIL` line, indented.
+    fn note_reason(&mut self, line: &str) {
+        if line.is_empty() {
+            return;
+        }
+        self.leave_headings(line);
+        let Some(&(_, at)) = self.headings.last() else { return };
+        let case = &mut self.ended[at];
+        if case.status != Status::Passed {
+            append(&mut case.message, &format!("{}\n", line.trim_start()));
+        }
+    }
+
     fn note_output(&mut self, line: &str) {
+        self.note_reason(line);
         self.has_panicked |= line.starts_with("panic: ");
         let suite = self.banners.follow(line);
         let line = format!("{}\n", line.strip_prefix("    ").unwrap_or(line));

@@ -11,6 +11,7 @@ mod names;
 mod printed;
 mod pytest;
 pub mod tools;
+mod unstarted;
 
 pub use self::calls::{CALL_OUTPUT, CALL_REPORT, ToolCall};
 pub use self::collect::{Collector, Report, Tally, without_colours};
@@ -18,6 +19,7 @@ pub use self::flags::Flags;
 pub use self::junit::read_file as read_junit;
 pub use self::ledger::{Choice, Exited, Ledger};
 pub use self::printed::Printed;
+pub use self::unstarted::Unstarted;
 
 #[cfg(test)]
 mod tests;

@@ -121,7 +121,9 @@ impl Printed {
     /// pytest's closing line does not say which run it closes.
     pub(super) fn forget_pytest_run(&mut self, has_failed: bool) {
         let own = self.pytest_runs.iter().position(|run| (run.status == Status::Failed) == has_failed);
-        if let Some(at) = own {
+        // A run that is stopped does not count the test that it was in, which we take for failed.
+        let stopped = (has_failed && !self.pytest_runs.is_empty()).then_some(0);
+        if let Some(at) = own.or(stopped) {
             self.pytest_runs.remove(at);
         }
     }

@@ -34,3 +34,41 @@ fn ordinary_output_shows_no_tool() {
     let output = "FAIL\nok\n--- a/file\n=== RUN it\n3 failed in the end\n[1] 4711\nSUCCESS!\nnot ok 1 a # TODO\n";
     assert!(!Printed::of(output.lines()).shows_a_tool());
 }
+
+#[test]
+fn a_go_test_has_the_reason_that_is_printed_under_it() {
+    let output = "--- FAIL: TestA (0.00s)\n    --- FAIL: TestA/b (0.00s)\n        a_test.go:5: inner\n    \
+        a_test.go:9: outer\nFAIL\n    unrelated\n";
+    let messages: Vec<String> = read(output).tests.into_iter().map(|test| test.message).collect();
+    assert_eq!(messages, ["a_test.go:9: outer", "a_test.go:5: inner"]);
+}
+
+#[test]
+fn the_closing_line_of_a_stopped_pytest_is_no_test() {
+    let mut printed = Printed::of(["=== 1 passed in 0.12s ==="]);
+    printed.forget_pytest_run(true);
+    assert!(collected(|into| printed.add_to(into, Tally::default())).tests.is_empty());
+}
+
+#[test]
+fn a_missing_tool_is_a_fault_unless_it_may_have_been_a_probe() {
+    let counts = |output: &str, has_tests: bool| {
+        let unstarted = Unstarted::of(output, has_tests);
+        (unstarted.faults.len(), unstarted.warnings.len())
+    };
+    for line in [
+        "/usr/bin/python3.11: No module named pytest",
+        "/bin/sh: 1: pytest: not found",
+        "./e2e.sh: line 3: bin/ginkgo: No such file or directory",
+        "bash: chainsaw: command not found",
+        "make[1]: ./e2e.test: No such file or directory",
+        "timeout: failed to run command ‘tox’: No such file or directory",
+    ] {
+        assert_eq!(counts(line, false), (1, 0), "{line}");
+        assert_eq!(counts(&format!("1 passed in 0.12s\n{line}"), true), (1, 0), "{line}");
+        assert_eq!(counts(&format!("{line}\n1 passed in 0.12s"), true), (0, 1), "{line}");
+        assert_eq!(counts(line, true), (0, 1), "{line}");
+    }
+    assert_eq!(counts("make: go: No such file or directory", false), (0, 1));
+    assert_eq!(counts("sh: 1: cargo: not found\nrm: e2e.test: No such file or directory", false), (0, 0));
+}

@@ -14,7 +14,7 @@ use std::process::ExitStatus;
 use kubematrix_core::results::{Apis, CellResult, Status};
 use kubematrix_core::scenario::verbs::Suite;
 use kubematrix_core::scenario::{CommandLine, Needs};
-use kubematrix_core::suite::{Collector, Exited, Ledger, Tally, ToolCall, without_colours};
+use kubematrix_core::suite::{Collector, Exited, Ledger, Tally, ToolCall, Unstarted, without_colours};
 use tokio::time::Instant;
 
 use self::files::{Folder, NamedReports};
@@ -26,6 +26,10 @@ use super::{Call, Cell, Failure, Halt, Outcome, command, outcome_of};
 use crate::cluster::audit::Cursor;
 use crate::host::{self, Finished, Program};
 use crate::tools::intercept::{Exchange, Note, OwnExchange, Settings};
+
+/// Without `-test.v`, Go prints the same for tests that passed and for tests that were skipped.
+const NO_TEST_SEEN: &str =
+    "no test was seen: a Go test binary printed only PASS, as it does if all its tests are skipped; give it `-test.v`";
 
 /// What a cell keeps of its `suite` steps.
 #[derive(Default)]
@@ -106,8 +110,17 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, suite: &Suite) -> Result<
     let printed = ToolCall::rest_of(&outcome.output, &calls, &tallies);
     let shows_a_tool = has_reports || !calls.is_empty() || printed.shows_a_tool();
     let has_only_its_status = !shows_a_tool || (printed.has_bare_pass() && collector.tally().all == 0);
+    if printed.has_bare_pass() && !has_reports {
+        cell.warn(NO_TEST_SEEN.into());
+    }
     let before_printed = collector.tally();
     printed.add_to(&mut collector, reported);
+    let unstarted = Unstarted::of(&outcome.output, collector.tally().ran > 0);
+    faults.extend(unstarted.faults);
+    for warning in unstarted.warnings {
+        cell.warn(warning);
+    }
+    let mut is_one_test = false;
     let is_known_to_report = cell.suites.turn.has_ever_reported(&own_line.argv(), collector.tally().ran > 0);
     if collector.tally().since(before_printed).all > 0 {
         cell.caveat("a tool was not met where it started, so its results were read from what it printed");
@@ -117,6 +130,7 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, suite: &Suite) -> Result<
     } else if has_only_its_status {
         cell.caveat("the suite wrote no JUnit, so only its exit status shows that its tests ran and passed");
         collector.add_command(call.name, whole_failure(&finished), seconds, outcome.output.clone());
+        is_one_test = true;
     }
 
     let met = Met { calls, tallies, has_others: collector.tally().since(first_hand).ran > 0 };
@@ -129,6 +143,10 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, suite: &Suite) -> Result<
     record_apis(cell).await?;
     let mut report = collector.finish(&exchange.settings.wanted);
     report.faults.splice(0..0, faults);
+    if is_one_test && !report.faults.is_empty() {
+        // Its exit status was all that spoke for it.
+        report.tests.retain(|test| test.status != Status::Passed);
+    }
     let failure = match cell.suites.ledger.record(report, call.name, &exited(finished.status)) {
         Ok(summary) => return Ok(Outcome::said(format!("{}{summary}", outcome.output))),
         Err(failure) => Failure { output: outcome.output, ..failure },

@@ -19,6 +19,9 @@ fn a_suite_that_could_not_have_failed_here_fails() {
     let cases = [
         ("sound", shell(format!("{TALK}; {REPORT}")), "passed", ""),
         ("plain-command", shell(TALK.into()), "passed", ""),
+        ("bare-pass", shell(format!("{TALK}; echo PASS")), "passed", ""),
+        ("no-module", shell(format!("{TALK}; python3 -I -S -m pytest || true")), "failed", "tool never started"),
+        ("does-nothing", json!([{"suite": ["true"]}]), "failed", "never talked to this cluster"),
         ("no-match", json!([{"suite": ["pytest", "-k", "nothing"]}]), "failed", "exited with code 5"),
         ("empty", shell(format!("{IN_REPORTS}; echo '<testsuites/>' >a.xml")), "failed", "no test ran"),
         ("misplaced", shell(format!("{IN_REPORTS}; mkdir py; echo {FAILING:?} >py/a")), "failed", "1 of 1"),
@@ -61,6 +64,8 @@ fn a_suite_that_could_not_have_failed_here_fails() {
         ran.exits(1).has(name, status, message);
     }
     assert!(ran.cell("plain-command")["caveats"].to_string().contains("exit status"));
+    assert!(ran.cell("bare-pass")["warnings"].to_string().contains("no test was seen"));
+    assert!(!ran.cell("does-nothing")["tests"].to_string().contains("passed"));
     assert_eq!(tests(ran.cell("latin-1")), ["café passed"]);
     assert_eq!(tests(ran.cell("upgrade")), ["before passed", "after failed"]);
     assert!(!project.path("scenarios/credentials/kubeconfig").exists());
