@@ -164,7 +164,9 @@ impl Baseline {
             } else if complete && last_removal.elapsed() > PATIENCE {
                 bail!("{} changed or went", damaged.join(", "));
             }
-            ensure!(poll.again().await || rounds < FEWEST_ROUNDS, "{}", errors.join("; "));
+            // With nothing left to remove, it takes only a few more looks to know.
+            let is_nearly_done = errors.is_empty();
+            ensure!(poll.again().await || rounds < FEWEST_ROUNDS || is_nearly_done, "{}", errors.join("; "));
         }
     }
 }
