@@ -9,7 +9,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub use self::runs::{Runs, Unsettled};
+pub use self::runs::{Lapse, Runs, Unsettled, failing_liveness};
 use crate::object::{self, list, text};
 
 const NO_IMAGE: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
@@ -90,6 +90,16 @@ pub fn obstacle(pod: &Value) -> Option<Unready> {
         }
     }
     None
+}
+
+/// Whether a workload is meant to have a Pod running now.
+pub fn wants_pods(workload: &Value) -> bool {
+    let wanted = match object::kind(workload) {
+        "Deployment" | "StatefulSet" | "ReplicaSet" | "ReplicationController" => &workload["spec"]["replicas"],
+        "DaemonSet" => &workload["status"]["desiredNumberScheduled"],
+        _ => return false,
+    };
+    !object::is_being_deleted(workload) && wanted.as_u64().is_some_and(|count| count > 0)
 }
 
 /// The `reason` of a state, and its `message` if it has one.

@@ -17,12 +17,16 @@ const PROOF: i64 = 3;
 const YOUTH: i64 = 5;
 /// A container that has crashed before is watched until it outlives that run, if that takes no more seconds than this.
 const LONGEST_WATCH: i64 = 30;
+/// An event may take this many seconds to reach the server.
+const EVENT_LAG: i64 = 3;
 
 #[derive(Default)]
 pub struct Runs {
     /// By the runtime's name for the run.
     running: HashMap<String, Run>,
     ended: HashSet<String>,
+    /// The first of each run, in the order in which they were seen.
+    pub lapses: Vec<Lapse>,
 }
 
 struct Run {
@@ -30,6 +34,19 @@ struct Run {
     was_ready: bool,
     /// A step has ended because it was ready.
     was_awaited: bool,
+    /// When its Pod last became ready, by the node's clock.
+    ready_since: Option<Timestamp>,
+    has_lapsed: bool,
+}
+
+/// A container that a step had found ready has failed its readiness probe, and kept running.
+#[derive(Clone, Debug)]
+pub struct Lapse {
+    pub pod_uid: String,
+    pub pod: String,
+    pub container: String,
+    /// By the node's clock.
+    pub at: Timestamp,
 }
 
 /// Why it is too early to say that a Pod stays ready.
@@ -123,11 +140,28 @@ impl Runs {
         if object::is_being_deleted(pod) {
             return crashes;
         }
+        let changed = object::condition(pod, "Ready").and_then(|ready| time(&ready["lastTransitionTime"]));
         for container in containers(pod) {
             if container.is_running() {
-                let new = Run { first_seen: now, was_ready: false, was_awaited: false };
+                let new =
+                    Run { first_seen: now, was_ready: false, was_awaited: false, ready_since: None, has_lapsed: false };
                 let run = self.running.entry(text(&container.status["containerID"]).into()).or_insert(new);
                 run.was_ready |= container.is_ready();
+                if object::has_condition(pod, "Ready", "True") {
+                    run.ready_since = run.ready_since.max(changed);
+                }
+                // A state from before it became ready may come late.
+                let is_later = run.ready_since.is_some() && changed > run.ready_since;
+                let is_lapse = is_later && run.was_awaited && !run.has_lapsed && !container.is_ready();
+                if let Some(at) = changed.filter(|_| is_lapse) {
+                    run.has_lapsed = true;
+                    self.lapses.push(Lapse {
+                        pod_uid: object::uid(pod).into(),
+                        pod: object::name(pod).into(),
+                        container: container.name().into(),
+                        at,
+                    });
+                }
             }
             for ending in container.endings().filter(|ending| container.is_a_crash(ending)) {
                 let key = format!("{}/{}/{}", object::uid(pod), container.name(), text(&ending["containerID"]));
@@ -234,4 +268,28 @@ impl Runs {
         }
         None
     }
+}
+
+/// A running container whose liveness probe failed the last time, or that is being killed for it, by the Pod's events.
+pub fn failing_liveness(pod: &Value, events: &[Value], now: Timestamp) -> Option<String> {
+    for container in containers(pod) {
+        let Some(started) = time(&container.status["state"]["running"]["startedAt"]) else { continue };
+        let probe = &container.spec["livenessProbe"];
+        let round = probe["periodSeconds"].as_i64().unwrap_or(10) + probe["timeoutSeconds"].as_i64().unwrap_or(1);
+        let path = format!("spec.containers{{{}}}", container.name());
+        for event in events {
+            let about = &event["involvedObject"];
+            let is_its_own = text(&about["uid"]) == object::uid(pod) && text(&about["fieldPath"]) == path;
+            let Some(last) = time(&event["lastTimestamp"]).filter(|last| is_its_own && *last > started) else {
+                continue;
+            };
+            let message = text(&event["message"]);
+            let is_recent = now.duration_since(last).as_secs() <= round + EVENT_LAG;
+            let is_failing = is_recent && message.starts_with("Liveness probe failed");
+            if is_failing || (event["reason"] == "Killing" && message.contains("liveness probe")) {
+                return Some(container.name().into());
+            }
+        }
+    }
+    None
 }

@@ -137,3 +137,48 @@ fn obstacles_are_told_apart() {
     let pending = json!({"status": {"conditions": [{"type": "PodScheduled", "reason": "Unschedulable"}]}});
     assert!(matches!(obstacle(&pending), Some(Unready::Unschedulable(_))));
 }
+
+#[test]
+fn lost_readiness_is_noted_once_and_not_for_a_late_state_or_a_deleted_pod() {
+    let state = |ready: bool, second: i64| {
+        let mut pod = running("a", ready);
+        pod["status"]["conditions"][0]["lastTransitionTime"] = at(second).to_string().into();
+        pod
+    };
+    let mut runs = Runs::default();
+    runs.see(&state(true, 2), at(2));
+    runs.mark_awaited(&state(true, 2));
+    let mut deleted = state(false, 5);
+    deleted["metadata"]["deletionTimestamp"] = at(5).to_string().into();
+    runs.see(&state(false, 0), at(3));
+    runs.see(&deleted, at(5));
+    assert!(runs.lapses.is_empty());
+    runs.see(&state(false, 9), at(9));
+    runs.see(&state(false, 9), at(10));
+    assert_eq!(runs.lapses.len(), 1);
+    assert_eq!(runs.lapses[0].at, at(9));
+}
+
+#[test]
+fn a_liveness_probe_is_failing_until_a_round_passes_with_no_event() {
+    let failing = |reason: &str, message: &str, second: i64, now: i64| {
+        let about = json!({"uid": "1", "fieldPath": "spec.containers{c}"});
+        let last = at(second).to_string();
+        let event = json!({"involvedObject": about, "reason": reason, "message": message, "lastTimestamp": last});
+        failing_liveness(&running("a", true), &[event], at(now)).is_some()
+    };
+    assert!(failing("Unhealthy", "Liveness probe failed: 404", 5, 15));
+    assert!(!failing("Unhealthy", "Liveness probe failed: 404", 5, 25));
+    assert!(!failing("Unhealthy", "Readiness probe failed: 404", 5, 6));
+    assert!(failing("Killing", "Container c failed liveness probe, will be restarted", 5, 40));
+    // That was an earlier run.
+    assert!(!failing("Killing", "Container c failed liveness probe, will be restarted", 0, 1));
+}
+
+#[test]
+fn a_workload_that_is_scaled_away_wants_no_pods() {
+    assert!(wants_pods(&json!({"kind": "Deployment", "spec": {"replicas": 1}})));
+    assert!(!wants_pods(&json!({"kind": "Deployment", "spec": {"replicas": 0}})));
+    assert!(wants_pods(&json!({"kind": "DaemonSet", "status": {"desiredNumberScheduled": 2}})));
+    assert!(!wants_pods(&json!({"kind": "Job"})));
+}

@@ -37,7 +37,7 @@ fn an_outage_at_the_end_is_followed_until_it_is_over_or_too_long() {
     let allowed = Duration::from_secs(2);
     assert_eq!(history("+-").beyond(Duration::ZERO).count(), 1);
     assert!(history("+--").is_undecided(allowed) && history("+--+").is_undecided(allowed));
-    assert!(!history("+--+++++").is_undecided(allowed) && !history("+----").is_undecided(allowed));
+    assert!(!history("+--+++++").is_undecided(allowed) && !history("+-----").is_undecided(allowed));
     assert_eq!([history("+--+++++").beyond(allowed).count(), history("+----").beyond(allowed).count()], [0, 1]);
 }
 
@@ -83,4 +83,19 @@ fn routes_are_read_from_the_rules_of_one_port() {
     assert_eq!(routed_to(rules, "10.96.0.7", 80).unwrap(), ["10.244.1.2", "10.244.2.2"]);
     assert_eq!(routed_to(rules, "10.96.0.7", 8), Some(Vec::new()));
     assert_eq!(routed_to("", "10.96.0.7", 80), None);
+}
+
+#[test]
+fn an_outage_is_followed_to_see_whether_it_stays_even_where_none_is_allowed() {
+    assert!(history("+-").is_undecided(Duration::ZERO) && history("+-----+").is_undecided(Duration::ZERO));
+    assert!(!history("+-----").is_undecided(Duration::ZERO));
+    assert!(history("+-----").open_gap().is_some() && history("+-+++++").open_gap().is_none());
+}
+
+#[test]
+fn the_proxy_is_an_excuse_only_if_the_service_answers_again() {
+    assert!(history("+++++??").is_undecided(Duration::ZERO) && history("+??++").is_undecided(Duration::ZERO));
+    assert!(!history("+??+++++").is_undecided(Duration::ZERO));
+    assert_eq!(history("+??+++++").excused(), [at(1), at(2)]);
+    assert_eq!(history("+?+??-----").excused(), [at(1)]);
 }

@@ -1,7 +1,5 @@
 //! What is watched while the steps run, and judged between them and after the last.
 
-use tokio::time::Instant;
-
 use super::health::Broken;
 use super::{Cell, Failure};
 
@@ -37,7 +35,7 @@ impl Cell<'_> {
 
     /// Judges what has been watched, in a cell whose steps have all passed.
     pub async fn judge_watches(&mut self) -> Result<(), Belated> {
-        let broken = self.watch_young(Instant::now() + self.step_timeout());
+        let broken = self.watch_to_the_end();
         let (probed, broken) = tokio::join!(self.probes.finish_all(), broken);
         first_of(broken.map_err(|error| Belated::Broken(format!("the Pods cannot be read: {error}")))?)?;
         probed.map_err(|error| Belated::Broken(format!("{error:#}")))?;

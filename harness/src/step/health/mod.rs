@@ -3,12 +3,13 @@
 //! On real nodes a cell's Pods and Jobs are watched from its start. A step that finds a workload ready registers it, and
 //! from then on a crash below that workload fails the cell. Every other crash is a warning.
 
+mod last;
 mod owners;
 mod ready;
 mod record;
 mod verdict;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -25,6 +26,8 @@ pub struct Health {
     record: Arc<tokio::sync::Mutex<Record>>,
     /// By namespace. The empty one is all.
     watches: parking_lot::Mutex<HashMap<String, AbortOnDropHandle<()>>>,
+    /// The uids of what a step has waited for and seen fail.
+    seen_failing: parking_lot::Mutex<HashSet<String>>,
 }
 
 impl Health {

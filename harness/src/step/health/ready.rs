@@ -23,6 +23,13 @@ pub async fn until_ready(
     may_be_absent: bool,
     progress: impl Fn(&Value) -> Progress,
 ) -> Result<(), Halt> {
+    let progress = |awaited: &Value| {
+        let state = progress(awaited);
+        if matches!(state, Progress::Failed(_)) {
+            cell.health.seen_failing.lock().insert(object::uid(awaited).to_owned());
+        }
+        state
+    };
     let mut poll = call.poll(millis(PAUSE_MILLIS));
     loop {
         wait::until(cell, call, query, may_be_absent, &progress).await?;
@@ -74,7 +81,14 @@ impl Cell<'_> {
         for object in &objects {
             let (uid, title) = (object::uid(object).to_owned(), object::title(object));
             if record.found.iter().all(|known| known.uid != uid) {
-                record.found.push(Found { uid, title, namespace: namespace.into(), step: step.into(), after });
+                record.found.push(Found {
+                    uid,
+                    title,
+                    namespace: namespace.into(),
+                    step: step.into(),
+                    query: query.clone(),
+                    after,
+                });
             }
         }
         Ok(None)

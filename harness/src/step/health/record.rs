@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kubematrix_core::health::{Crash, Runs};
 use kubematrix_core::object::{self, text};
+use kubematrix_core::query::Query;
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -26,6 +27,8 @@ pub struct Record {
     pub incidents: Vec<Incident>,
     pub found: Vec<Found>,
     failed_jobs: HashSet<String>,
+    /// The uids of the Jobs that a failure has told of, with the crashes of their Pods.
+    pub told_jobs: HashSet<String>,
     /// The last step has ended.
     pub is_closed: bool,
 }
@@ -38,6 +41,8 @@ pub struct Found {
     /// Where its Pods are.
     pub namespace: String,
     pub step: String,
+    /// What it was found by.
+    pub query: Query,
     /// How many incidents there had been by then.
     pub after: usize,
 }

@@ -49,7 +49,7 @@ impl Broken {
 }
 
 impl Cell<'_> {
-    async fn may_restart(&self, lineage: &Lineage) -> bool {
+    pub(super) async fn may_restart(&self, lineage: &Lineage) -> bool {
         let targets = match self.allowed_restarts() {
             AllowRestarts::Nobody => return false,
             AllowRestarts::Everybody => return true,
@@ -91,6 +91,9 @@ impl Cell<'_> {
                 }
             };
             if !self.may_restart(&incident.lineage).await {
+                if matches!(incident.event, Event::JobFailed(_)) {
+                    record.told_jobs.insert(incident.lineage.0[0].uid.clone());
+                }
                 record.incidents[index].is_told = true;
                 all.push(broken);
             }
@@ -99,7 +102,7 @@ impl Cell<'_> {
     }
 
     /// The Pods of what was found ready that are meant to be running now.
-    async fn registered_pods(&self, record: &mut Record) -> Result<Vec<(Found, Value)>, ApiError> {
+    pub(super) async fn registered_pods(&self, record: &mut Record) -> Result<Vec<(Found, Value)>, ApiError> {
         let namespaces: BTreeSet<String> = record.found.iter().map(|found| found.namespace.clone()).collect();
         let mut pods = Vec::new();
         for namespace in namespaces {
@@ -176,6 +179,11 @@ impl Cell<'_> {
         // By workload, how many there were and the words for the last.
         let mut warnings: IndexMap<String, (usize, String)> = IndexMap::new();
         for incident in record.incidents.iter().filter(|incident| !incident.is_told) {
+            let is_job = matches!(incident.event, Event::JobFailed(_));
+            let has_failed_a_step = is_job && self.health.seen_failing.lock().contains(&incident.lineage.0[0].uid);
+            if has_failed_a_step || record.told_jobs.iter().any(|job| incident.lineage.has(job)) {
+                continue;
+            }
             let is_found = record.found.iter().any(|found| incident.lineage.has(&found.uid));
             let is_anothers =
                 CLUSTER_NAMESPACES.contains(&incident.namespace.as_str()) || self.is_a_neighbours(&incident.namespace);

@@ -47,8 +47,8 @@ impl Cell<'_> {
         self.probes.all[index].last_step = Some(self.probes.steps.len() - 1);
         let probe = &self.probes.all[index];
         let (history, target) = (probe.reporter.history(), &probe.target);
-        if let Some(first) = history.misrouted.first() {
-            let (count, step) = (history.misrouted.len(), &self.probes.step_at(*first).name);
+        if let Some(first) = history.excused().first() {
+            let (count, step) = (history.excused().len(), &self.probes.step_at(*first).name);
             let why = "the cluster's own proxy had not followed its Pods";
             self.caveat(&format!(
                 "{count} failed requests to {target}, from the step `{step}` on, do not count: {why}"
@@ -65,7 +65,11 @@ impl Cell<'_> {
         }
         let allowed = humantime::format_duration(probe.max_outage);
         let outages = some_of(lines, OUTAGES_SHOWN, "\nand ");
-        Err(Failure { said, ..Failure::new(format!("with `maxOutage: {allowed}`, {target} was down {outages}")) })
+        let mut message = format!("with `maxOutage: {allowed}`, {target} was down {outages}");
+        if history.open_gap().is_some() {
+            message += "; it was still down when the probe ended";
+        }
+        Err(Failure { said, ..Failure::new(message) })
     }
 
     /// Judges those that no `stop` has. The first failure counts.
