@@ -22,13 +22,11 @@ pub async fn require_stores(client: &Client) -> Result<()> {
 
 /// The CRD API is v1 from Kubernetes 1.16. The fields read here are the same in v1beta1.
 async fn definition(client: &Client) -> Result<Option<Value>> {
-    for api in ["v1", "v1beta1"] {
-        let request = Request::get(format!("/apis/apiextensions.k8s.io/{api}/customresourcedefinitions/{CRD}"));
-        if let Some(crd) = found(client.request(request.body(Vec::new())?).await)? {
-            return Ok(Some(crd));
-        }
-    }
-    Ok(None)
+    let groups = client.list_api_groups().await?.groups;
+    let group = groups.iter().find(|group| group.name == "apiextensions.k8s.io").context("CRDs are not served")?;
+    let api = &group.versions.first().context("CRDs are served in no version")?.group_version;
+    let request = Request::get(format!("/apis/{api}/customresourcedefinitions/{CRD}"));
+    found(client.request(request.body(Vec::new())?).await)
 }
 
 fn found<T>(response: kube::Result<T>) -> kube::Result<Option<T>> {

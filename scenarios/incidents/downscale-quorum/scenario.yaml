@@ -1,5 +1,6 @@
 description: A model of an Elasticsearch 7.0.0 bug. A store shrinks by one member, but stalls when asked to lose two.
 tags: [incident, operator]
+allowRestarts: [statefulset/demo] # the image has no quorum-member
 axes:
   release: ["7.0.0", "7.0.1"]
   members: [2, 1]

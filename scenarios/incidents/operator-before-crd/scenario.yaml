@@ -1,5 +1,6 @@
 description: An operator exits with "no matches for kind" for three different reasons. A non-structural schema is not one.
 tags: [incident, operator]
+allowRestarts: [statefulset/demo] # the image has no quorum-member
 vars:
   refusal: 'no matches for kind "Store" in version "quorum.example.com/v1": the CRD stores.quorum.example.com'
 steps:

@@ -1,6 +1,7 @@
 description: The upgrade of patch-after-storage-change, with the operator and its webhook in a Pod.
 requires: [containers, linux]
 tags: [incident, operator]
+allowRestarts: [statefulset/demo, statefulset/leaving] # the image has no quorum-member
 stepTimeout: 3m
 knownFailure:
   when: "..1.13.9"

@@ -1,6 +1,7 @@
 description: Three ways for an operator to get past kubernetes/kubernetes#73752, on the versions that have the bug.
 kubernetes: "..1.13.9"
 tags: [incident, operator]
+allowRestarts: [statefulset/demo, statefulset/leaving] # the image has no quorum-member
 axes:
   workaround: [delete-webhook, write-through-v1beta1, no-webhook-admission]
 cluster:

@@ -1,5 +1,6 @@
 description: An operator upgrade changes the storage version and adds a webhook. Can it still patch its old objects?
 tags: [incident, operator]
+allowRestarts: [statefulset/demo, statefulset/leaving] # the image has no quorum-member
 knownFailure:
   when: "..1.13.9"
   step: patch the old Store through v1

@@ -2,6 +2,7 @@
 description: An operator that compares a Service's whole spec settles on 1.21, and writes it for ever from 1.22.
 kubernetes: "1.21.."
 tags: [incident, operator]
+allowRestarts: [statefulset/demo] # the image has no quorum-member
 axes:
   compare: [whole-spec, own-fields]
 knownFailure:

@@ -1,5 +1,6 @@
 description: A CRD with webhook conversion that 1.13 and 1.14 accept is refused from 1.15, until its schema is structural.
 tags: [incident, operator, crd]
+allowRestarts: [statefulset/demo] # the image has no quorum-member
 cluster:
   when: "1.13..1.14" # 1.12 does not boot with this gate
   featureGates: {CustomResourceWebhookConversion: true}

@@ -1,5 +1,6 @@
 description: The example operator creates, validates, converts, scales and finalizes a Store, with only its own rights.
 tags: [operator]
+allowRestarts: [statefulset/demo] # the image has no quorum-member
 steps:
   - include: ../steps/install.yaml
   - name: store

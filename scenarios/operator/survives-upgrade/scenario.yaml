@@ -1,6 +1,7 @@
 description: The example operator uses no doomed API, and keeps reconciling and serving its webhooks across an upgrade.
 kubernetes: "1.15,1.21" # the next version of each removes APIs
 tags: [operator, upgrade]
+allowRestarts: [statefulset/demo] # the image has no quorum-member
 steps:
   - include: ../steps/install.yaml
   - include: ../steps/start.yaml
