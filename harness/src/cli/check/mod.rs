@@ -130,6 +130,9 @@ async fn check(session: &mut Session, args: Args) -> Ending {
     let Answer { results, entries } = ask(session, &args.question, &args.run, args.out.clone()).await?;
     let look = Look { format: args.format, colour: console::colors_enabled(), started_at: results.started_at };
     say(&render::render(&entries, &look)?);
+    if entries.is_empty() && args.run.shard.is_some() {
+        session.note("note: this shard has no cells");
+    }
     if let Some(out) = &args.out {
         session.note(&format!("{:>13} {}", "reports in", shown(out)));
     }

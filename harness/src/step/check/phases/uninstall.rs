@@ -50,7 +50,22 @@ impl Trial<'_> {
         self.require_installed_charts()?;
         let mut findings = Vec::new();
         for at in 0..self.attempts.len() {
-            findings.extend(self.uninstall_and_install(at).await?);
+            let mut of_chart = self.uninstall_and_install(at).await?;
+            // After an upgrade, the hooks of an install have only just run for the first time.
+            let attempt = &self.attempts[at];
+            let is_new = |manifest: &Manifest| {
+                let events = manifest.hook_events();
+                events.iter().any(|it| it.ends_with("-install")) && !events.iter().any(|it| it.ends_with("-upgrade"))
+            };
+            let is_sound = of_chart.iter().all(|finding| finding.kind == FindingType::Warning);
+            if is_sound && attempt.upgraded_from.is_some() && attempt.rendered.iter().any(is_new) {
+                of_chart = self.uninstall_and_install(at).await?;
+            }
+            let is_stuck = of_chart.iter().any(|finding| finding.kind == FindingType::Stuck);
+            findings.extend(of_chart);
+            if !is_stuck && catalog::behaviour().helm_4_supports.contains(self.cell.version()) {
+                findings.extend(self.install_with_helm_4(at).await?);
+            }
         }
         Ok(Some(findings))
     }
@@ -82,9 +97,6 @@ impl Trial<'_> {
         if !is_installed {
             self.start_afresh(at).await?;
             self.helm(at, Deed::Install(&chart.ready), "an install").await?;
-        }
-        if catalog::behaviour().helm_4_supports.contains(self.cell.version()) {
-            findings.extend(self.install_with_helm_4(at).await?);
         }
         Ok(findings)
     }
