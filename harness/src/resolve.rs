@@ -107,7 +107,12 @@ impl Resolver {
                 Some(provider) => provider.offer(wanted).await.map_err(|error| format!("{error:#}")),
                 None => Ok(Offer::PassedOver("it is not part of this build".into())),
             };
-            tracing::debug!("{backend} says of {wanted}: {offer:?}");
+            match &offer {
+                Ok(Offer::Ready(version)) => tracing::debug!("{backend} has {version} for {wanted}"),
+                Ok(Offer::PassedOver(why) | Offer::Unavailable(why)) | Err(why) => {
+                    tracing::debug!("{backend} cannot be used for {wanted}: {why}");
+                }
+            }
             self.offers.insert((backend, wanted), offer);
         }
         self.offers[&(backend, wanted)].clone()

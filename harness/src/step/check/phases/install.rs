@@ -66,7 +66,10 @@ impl Trial<'_> {
             findings.push(old.retyped(FindingType::UpgradeUnchecked));
         }
         for refused in dependencies.failed_charts.into_iter().chain(dependencies.refused_objects) {
-            findings.push(refused.retyped(FindingType::DependencyRefused));
+            // Under `--mode create`, what the cluster has by itself is refused, and is there all the same.
+            if !refused.message.ends_with("already exists") {
+                findings.push(refused.retyped(FindingType::DependencyRefused));
+            }
         }
         if !opened.previous.is_empty() {
             let caveat = "the upgrade was checked, and a new install was not: that takes a run without `--from`";
