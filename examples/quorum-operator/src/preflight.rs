@@ -26,7 +26,7 @@ async fn definition(client: &Client) -> Result<Option<Value>> {
     let group = groups.iter().find(|group| group.name == "apiextensions.k8s.io").context("CRDs are not served")?;
     let api = &group.versions.first().context("CRDs are served in no version")?.group_version;
     let request = Request::get(format!("/apis/{api}/customresourcedefinitions/{CRD}"));
-    found(client.request(request.body(Vec::new())?).await)
+    Ok(found(client.request(request.body(Vec::new())?).await)?)
 }
 
 fn found<T>(response: kube::Result<T>) -> kube::Result<Option<T>> {

@@ -260,8 +260,7 @@ impl Plane {
         self.start(version, binaries).await
     }
 
-    /// Starts everything but etcd.
-    async fn start(&self, version: Version, binaries: &Binaries) -> Result<()> {
+    async fn start_server(&self, version: Version, binaries: &Binaries) -> Result<()> {
         let settings = self.settings.read().clone();
         let recipe = Recipe { version, binaries, settings: &settings };
         let api = self.access().api;
@@ -275,6 +274,21 @@ impl Plane {
         let reported = api.version().await?;
         ensure!(reported == version, "the API server reports version {reported}, not {version}");
         api.forget_discovery();
+        Ok(())
+    }
+
+    async fn stop_clients(&self) {
+        self.nodes.stop();
+        self.components.stop("kube-scheduler").await;
+        self.components.stop("kube-controller-manager").await;
+    }
+
+    /// Starts everything but etcd.
+    async fn start(&self, version: Version, binaries: &Binaries) -> Result<()> {
+        self.start_server(version, binaries).await?;
+        let settings = self.settings.read().clone();
+        let recipe = Recipe { version, binaries, settings: &settings };
+        let api = self.access().api;
         self.components.start(recipe.controller_manager(self.launcher.real_nodes().is_some())).await?;
         self.components.start(recipe.scheduler()).await?;
         if let Some(real) = self.launcher.real_nodes() {
@@ -286,7 +300,7 @@ impl Plane {
         let account = || async { Ok(api.get("/api/v1/namespaces/default/serviceaccounts/default").await.map(drop)?) };
         self.components.until("the controller manager to start", account).await?;
         let mut access = self.access.write();
-        (access.version, access.kubectl) = (reported, binaries.kubectl.clone());
+        (access.version, access.kubectl) = (version, binaries.kubectl.clone());
         Ok(())
     }
 }
@@ -307,14 +321,18 @@ impl Cluster for Plane {
 
     async fn call_webhooks(&self, on: bool) -> Result<()> {
         self.settings.write().webhooks = if on { Webhooks::Call } else { Webhooks::Ignore };
-        self.upgrade(self.access().version).await
+        let version = self.access().version;
+        if !on {
+            return self.upgrade(version).await;
+        }
+        // The webhooks may refuse the writes of the node and the controllers too, so those wait until they are off.
+        self.stop_clients().await;
+        self.start_server(version, &self.context.binaries(version).await?).await
     }
 
     async fn upgrade(&self, to: Version) -> Result<()> {
         let binaries = self.context.binaries(to).await?;
-        self.nodes.stop();
-        self.components.stop("kube-scheduler").await;
-        self.components.stop("kube-controller-manager").await;
+        self.stop_clients().await;
         self.start(to, &binaries).await
     }
 

@@ -14,6 +14,7 @@ fn chart(project: &Project, name: &str, more: &str, template: &str) {
 fn the_changed_charts_get_a_row_for_each_values_file_and_the_reports_of_matrix() {
     let project = folder(&[]);
     chart(&project, "same", "", CONFIG_MAP);
+    project.file("charts/same/ci/plain-values.yaml", "");
     chart(&project, "common", "type: library\n", "");
     project.file("charts/common/templates/_name.tpl", "{{ define \"name\" }}before{{ end }}");
     let dependency = "dependencies: [{name: common, version: 1.0.0, repository: 'file://../common'}]\n";

@@ -46,3 +46,8 @@ apiVersion: v1
 kind: Service
 metadata: {name: fixed}
 spec: {clusterIP: 10.96.0.10, ports: [{port: 53}]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: shop}
+spec: {ports: [{port: 443}]}
