@@ -119,14 +119,14 @@ impl Steps<'_> {
         let title = ended.title(&self.cell.vars);
         let Err((name, failure)) = self.cell.check_bans(&title).await else { return Ok(()) };
         let failure = Failure { message: format!("by the end of the step `{title}`, {}", failure.message), ..failure };
-        Err(self.blame(Belated::Failed(name, failure), scope).await)
+        Err(self.blame(Belated::Failed(name, failure.into()), scope).await)
     }
 
     /// Fails the earlier step that began to watch what has now gone wrong.
     async fn blame(&mut self, belated: Belated, scope: &Scope) -> Stopped {
         let (name, failure) = match (belated, self.lease.diagnose().await) {
             (Belated::Broken(why), None) | (_, Some(why)) => return Stopped::outside_a_step(Halt::Broken(why)),
-            (Belated::Failed(name, failure), None) => (name, failure),
+            (Belated::Failed(name, failure), None) => (name, *failure),
         };
         let mut location = String::new();
         if let Some(result) = self.results.iter_mut().rfind(|result| result.name == name) {

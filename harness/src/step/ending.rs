@@ -6,7 +6,7 @@ use super::{Cell, Failure};
 /// What has gone wrong with something that an earlier step began to watch.
 pub enum Belated {
     /// With that step's name.
-    Failed(String, Failure),
+    Failed(String, Box<Failure>),
     /// The watch itself broke down.
     Broken(String),
 }
@@ -24,7 +24,7 @@ fn first_of(broken: Vec<Broken>) -> Result<(), Belated> {
             workloads.push(other.workload);
         }
     }
-    Err(Belated::Failed(step, failure))
+    Err(Belated::Failed(step, failure.into()))
 }
 
 impl Cell<'_> {

@@ -71,7 +71,7 @@ fn clean_removes_what_a_run_left_whose_watchdog_was_killed_too() {
 
 /// A command that finds a component by its working directory, which is in this run's own folder.
 fn signalling(component: &str, signal: &str) -> String {
-    let is_it = format!("$process/cwd -ef $(echo \"${{KUBECONFIG%/*/*}}\"/plane-*) && $(<$process/comm) = {component}");
+    let is_it = format!("$process/cwd -ef $(echo \"$TMPDIR\"/*/plane-*) && $(<$process/comm) = {component}");
     format!("for process in /proc/[0-9]*; do if [[ {is_it} ]]; then kill -{signal} ${{process#/proc/}}; fi; done")
 }
 
@@ -82,7 +82,7 @@ fn nothing_holds_on_a_server_that_has_stopped_answering() {
 steps:
   - start: |
       echo up
-      until grep -q 'serviceaccounts?fieldSelector' \"${{KUBECONFIG%/*/*}}\"/plane-*/audit.log; do sleep 0.1; done
+      until grep -q 'serviceaccounts?fieldSelector' \"$TMPDIR\"/*/plane-*/audit.log; do sleep 0.1; done
       sleep 2
       {}
       sleep 600

@@ -130,12 +130,16 @@ async fn add_evidence(api: &Api, pod: &Value, crash: &mut Crash) -> Result<(), A
     // The container may have been started again since the state that told of its crash.
     let current = api.get(&path).await?;
     let is_replaced = pods::containers(&current).all(|status| status["containerID"] != *crash.run);
-    let previous = if is_replaced { "true" } else { "" };
-    let options = [("container", &*crash.container), ("tailLines", LINES), ("previous", previous)];
-    let log = api.get_text(&with_query(&format!("{path}/log"), &options)).await.unwrap_or_default();
-    // Once it has removed the container, the kubelet answers 200 with a complaint in place of the log.
-    if !log.starts_with("unable to retrieve container logs") {
-        crash.log = log;
+    // The kubelet may have started it again even before the server knows, so an empty log may be the next run's.
+    let runs: &[&str] = if is_replaced { &["true"] } else { &["", "true"] };
+    for previous in runs {
+        let options = [("container", &*crash.container), ("tailLines", LINES), ("previous", previous)];
+        let log = api.get_text(&with_query(&format!("{path}/log"), &options)).await.unwrap_or_default();
+        // Once it has removed the container, the kubelet answers 200 with a complaint in place of the log.
+        if !log.is_empty() && !log.starts_with("unable to retrieve container logs") {
+            crash.log = log;
+            break;
+        }
     }
     let about = format!("involvedObject.uid={},reason=Killing", object::uid(pod));
     let its_own = format!("spec.containers{{{}}}", crash.container);

@@ -80,7 +80,7 @@ impl Cell<'_> {
                 continue;
             }
             if let Err(failure) = self.judge_probe(index) {
-                judged = judged.and(Err(Belated::Failed(self.probes.all[index].name.clone(), failure)));
+                judged = judged.and(Err(Belated::Failed(self.probes.all[index].name.clone(), failure.into())));
             }
         }
         judged

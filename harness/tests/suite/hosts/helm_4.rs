@@ -50,5 +50,5 @@ fn a_charts_crds_are_checked_too() {
 #[test]
 fn lookup_finds_nothing_when_a_chart_is_only_rendered() {
     // With a live `lookup` it would miss an entry in the old Secret.
-    check_upgrade("upgrade-lookup", &["--mode", "client"]).exits(0);
+    check_upgrade("upgrade-lookup", &["--mode", "client", "--phases", "install"]).exits(0);
 }
