@@ -30,7 +30,8 @@ fn compare(name: &str, line: &str, ran: &Ran) {
     let start = ran.stderr.find("error: ").filter(|_| ran.code > 1);
     let complaint = start.map_or("", |start| &ran.stderr[start..]);
     let printed = format!("$ kubematrix {line}\n{}{complaint}exit code {}\n", ran.stdout, ran.code);
-    let printed = Regex::new(r"\b(\d+m ?)?\d+(\.\d+)? ?(ms|s|MB|GB)\b|\b\d{3} objects").unwrap().replace_all(&printed, "N");
+    let printed =
+        Regex::new(r"\b(\d+m ?)?\d+(\.\d+)? ?(ms|s|MB|GB)\b|\b\d{3} objects").unwrap().replace_all(&printed, "N");
     let short: Vec<&str> = printed.lines().collect();
     let short = if short.len() > 60 { [&short[..6], &["…"], &short[short.len() - 1..]].concat() } else { short };
     insta::assert_snapshot!(name, short.join("\n"));

@@ -10,6 +10,7 @@ use kubematrix_core::pod::{self, Lack};
 use kubematrix_core::release::{Finding, FindingType, Manifest, workload};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::Attempt;
 use crate::api::Api;
@@ -33,15 +34,35 @@ pub fn is_instance(stored: &Value, manifest: &Value) -> bool {
     stored["kind"] == manifest["kind"] && (same("name") || same("generateName"))
 }
 
-/// Runs beside Helm. It returns only with a hook that Helm would wait for in vain. `failures` gets the hooks whose
-/// containers have failed, since Helm may delete them before it says so.
-pub async fn attend(cell: &Cell<'_>, writer: &Writer<'_>, failures: &mut Vec<(Value, Unready)>) -> Result<Value> {
+/// What was seen of the hooks while Helm ran.
+#[derive(Default)]
+pub struct Attended {
+    /// A hook that Helm would wait for in vain.
+    pub stuck: Option<Value>,
+    /// The hooks whose containers have failed. Helm may delete them before it says so.
+    pub failures: Vec<(Value, Unready)>,
+}
+
+/// Runs beside Helm until a hook is stuck, or for one more look once Helm has `ended`.
+pub async fn attend(cell: &Cell<'_>, writer: &Writer<'_>, ended: &CancellationToken) -> Result<Attended> {
+    let mut attended = Attended::default();
+    attended.stuck = find_stuck(cell, writer, ended, &mut attended.failures).await?;
+    Ok(attended)
+}
+
+async fn find_stuck(
+    cell: &Cell<'_>,
+    writer: &Writer<'_>,
+    ended: &CancellationToken,
+    failures: &mut Vec<(Value, Unready)>,
+) -> Result<Option<Value>> {
     let api = &writer.api;
     let job_kind = api.resource("batch/v1", "Job").await?;
     let pod_kind = api.resource("v1", "Pod").await?;
     let mut looks: HashMap<String, Looks> = HashMap::new();
     loop {
         sleep(millis(150)).await;
+        let is_last = ended.is_cancelled();
         let mut jobs = api.list(&job_kind.collection("")).await?;
         jobs.retain(|job| is_hook(job) && job["status"]["completionTime"].is_null());
         let mut pods = api.list(&pod_kind.collection("")).await?;
@@ -52,16 +73,16 @@ pub async fn attend(cell: &Cell<'_>, writer: &Writer<'_>, failures: &mut Vec<(Va
             let looks = looks.entry(object::uid(&hook).into()).or_insert_with(Looks::now);
             let is_due = if cell.is_simulated() { "Running" } else { "Failed" };
             let has_news = !looks.has_failed && own.iter().any(|pod| pod["status"]["phase"] == is_due);
-            if looks.last.elapsed() < PATIENCE && !has_news {
+            if looks.last.elapsed() < PATIENCE && !has_news && !is_last {
                 continue;
             }
             looks.last = Instant::now();
             if own.is_empty() && is_refused(writer, &hook).await? {
-                return Ok(hook);
+                return Ok(Some(hook));
             }
             for pod in &own {
                 if lacks(api, pod, Lack::Key).await? {
-                    return Ok(hook);
+                    return Ok(Some(hook));
                 }
             }
             if cell.is_simulated() {
@@ -76,11 +97,14 @@ pub async fn attend(cell: &Cell<'_>, writer: &Writer<'_>, failures: &mut Vec<(Va
                     looks.has_failed = true;
                     failures.push((hook, why));
                 }
-                Some(Unready::NoImage(_)) => return Ok(hook),
-                Some(Unready::Unschedulable(_)) if is_overdue => return Ok(hook),
-                _ if is_overdue && is_held_back(api, &own).await? => return Ok(hook),
+                Some(Unready::NoImage(_)) => return Ok(Some(hook)),
+                Some(Unready::Unschedulable(_)) if is_overdue => return Ok(Some(hook)),
+                _ if is_overdue && is_held_back(api, &own).await? => return Ok(Some(hook)),
                 _ => {}
             }
+        }
+        if is_last {
+            return Ok(None);
         }
     }
 }

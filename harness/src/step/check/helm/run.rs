@@ -1,13 +1,15 @@
 //! One run of Helm, and the history that it starts from.
 
 use std::ffi::OsString;
+use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use kubematrix_core::health::Unready;
 use kubematrix_core::object;
 use kubematrix_core::release::{Manifest, workload};
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::{Attempt, Deployer, hooks};
 use crate::api::{ApiError, segment};
@@ -54,11 +56,14 @@ impl Deployer<'_> {
         let mut tries = 0;
         loop {
             let mut command = helm.command(&self.cell.shell, &order)?;
-            let mut failures = Vec::new();
+            let ended = CancellationToken::new();
+            let mut attending = pin!(hooks::attend(self.cell, &installer.writer, &ended));
             let reply = tokio::select! {
                 reply = helm.finish(&mut command) => reply?,
-                stuck = hooks::attend(self.cell, &installer.writer, &mut failures) => return Ok(HelmEnd::Stuck(stuck?)),
+                attended = &mut attending => return Ok(HelmEnd::Stuck(attended?.stuck.context("no hook is stuck")?)),
             };
+            ended.cancel();
+            let failures = if self.simulates_hooks() { Vec::new() } else { attending.await?.failures };
             let Some(said) = reply.refusal else { return Ok(HelmEnd::Done) };
             if let Some((hook, why)) = failures.into_iter().rfind(|(hook, _)| said.contains(object::name(hook))) {
                 return Ok(HelmEnd::HookFailed { said, hook, why });
