@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::path::Path;
 
-use super::{Entry, across_versions, caveats, in_rows, sentence};
+use super::{Entry, across_versions, caveats, in_rows, sentence, simulation};
 use crate::release::Verdict;
 use crate::report::text::clean;
 use crate::results::Exit;
@@ -30,6 +30,9 @@ pub fn write(entries: &[Entry]) -> Result<String, fmt::Error> {
     }
     for caveat in caveats(entries) {
         writeln!(out, "::notice title=Caveat::{}", data(caveat))?;
+    }
+    if let Some(limit) = simulation(entries) {
+        writeln!(out, "::notice title=Caveat::{limit}")?;
     }
     Ok(format!("{out}{}\n", sentence(entries)))
 }

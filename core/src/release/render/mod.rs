@@ -210,6 +210,12 @@ fn across_versions(entries: &[Entry]) -> Vec<(&Finding, String)> {
     placed
 }
 
+/// What to say if a node was simulated.
+fn simulation(entries: &[Entry]) -> Option<&'static str> {
+    let is_simulated = entries.iter().any(|entry| entry.node == Some(NodeKind::Simulated));
+    is_simulated.then_some("The API servers were real; the node was simulated, so no image ran.")
+}
+
 fn caveats(entries: &[Entry]) -> IndexSet<&String> {
     entries.iter().flat_map(|entry| &entry.caveats).collect()
 }

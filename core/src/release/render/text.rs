@@ -4,10 +4,9 @@ use std::fmt::{self, Write};
 
 use console::Style;
 
-use super::{Entry, across_versions, caveats, sentence};
+use super::{Entry, across_versions, caveats, sentence, simulation};
 use crate::release::{Fetched, Verdict};
 use crate::report::text::{clean, one_line};
-use crate::results::NodeKind;
 use crate::version::Wanted;
 
 pub fn write(entries: &[Entry], colour: bool) -> Result<String, fmt::Error> {
@@ -44,8 +43,8 @@ pub fn write(entries: &[Entry], colour: bool) -> Result<String, fmt::Error> {
     for caveat in caveats(entries) {
         writeln!(out, "caveat: {}", one_line(caveat))?;
     }
-    if entries.iter().any(|entry| entry.node == Some(NodeKind::Simulated)) {
-        out += "The API servers were real; the node was simulated, so no image ran.\n";
+    if let Some(limit) = simulation(entries) {
+        writeln!(out, "{limit}")?;
     }
     Ok(format!("{out}\n{}\n", sentence(entries)))
 }

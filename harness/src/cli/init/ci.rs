@@ -48,6 +48,9 @@ pub async fn run(system: System, args: &Args, flag: &ConfigFlag) -> Ending {
         for job in &pipeline.jobs {
             say(&format!("It runs: kubematrix {}", shell_line(&job.arguments)));
         }
+        if matches!(system, System::Gitlab) && args.backend.is_some_and(|backend| backend != Backend::Process) {
+            say("That backend needs a runner with a Docker engine of its own, which the job does not set up.");
+        }
         for advice in pipeline.remark.into_iter().chain(system.advice(name)) {
             say(&advice);
         }

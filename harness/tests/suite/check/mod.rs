@@ -195,6 +195,7 @@ fn a_missing_crd_is_not_the_versions_fault_and_the_mode_decides_what_fits() {
     let version = &report["versions"][0];
     let expected = ["rejected ConfigMap/a <stdin>:7 metadata.annotations", "missing-crd Gear/a <stdin>:2 kind"];
     assert_eq!((findings(version), &version["verdict"]), (expected.map(String::from).into(), &"unknown".into()));
+    assert!(version["findings"][0]["message"].as_str().unwrap().contains("--mode server"));
     assert!(version["findings"][1]["message"].as_str().unwrap().contains("--with PATH"));
 
     run(&project, "check a.yaml --with crds --mode create --k8s 1.22", 0);

@@ -69,7 +69,7 @@ fn a_node_that_cannot_reach_this_host_is_an_error_and_not_a_failure() {
 }
 
 #[test]
-#[ignore = "needs an engine and node images: ci/test-containers nodes::the_nodes"]
+#[ignore = "needs an engine and node images: ci/test-containers slow"]
 fn the_nodes_of_kind_are_real_to_a_drain_a_loss_and_a_hop() {
     matrix(NODES, &["--backend", "kind", "store"]).exits(0).has("store", "passed", "");
 }

@@ -12,8 +12,9 @@ use kubematrix_core::crd::{self, KIND as CRD};
 use kubematrix_core::object::{self, text};
 use kubematrix_core::release::standins::{self, Addresses, Amendment};
 use kubematrix_core::release::workload::{self, Held, Want};
-use kubematrix_core::release::{Field, Finding, FindingType, Manifest, Verdict};
+use kubematrix_core::release::{Field, Finding, FindingType, Manifest, Origin, Verdict};
 use kubematrix_core::results::NodeKind;
+use kubematrix_core::scenario::verbs::Mode;
 use serde_json::{Value, json};
 
 use super::pods::Pods;
@@ -349,9 +350,19 @@ impl<'a> Installer<'a> {
             let want = Want::in_refusal(message).filter(|want| !self.held.has(want.kind, namespace, &want.name));
             self.findings.push(match want {
                 Some(want) => self.pods().wanting(target.manifest, namespace, &want),
+                None if self.is_too_large_to_record(target, message) => {
+                    let advice = "`kubectl apply` copies the object there, on any version; `--mode server` does not";
+                    target.manifest.finding(FindingType::Rejected, field.clone(), &format!("{message}; {advice}"))
+                }
                 None => target.manifest.finding(FindingType::Rejected, field.clone(), message),
             });
         }
+    }
+
+    /// Whether a refusal is only about the annotation in which client-side apply records an object.
+    fn is_too_large_to_record(&self, target: &Target<'_>, refusal: &str) -> bool {
+        let is_by_helm = self.writer.leaves_charts_to_helm && matches!(target.manifest.origin, Origin::Chart { .. });
+        self.writer.mode == Mode::Client && !is_by_helm && refusal.contains("Too long") && refusal.contains("262144")
     }
 
     fn keep_workload(&mut self, target: &Target<'_>, stored: &Value) {

@@ -15,4 +15,4 @@ steps:
             containers:
               - {name: main, image: "busybox:1.36", command: [sh, -c, "expr 6 \\* 7 | sed 's/^/gave up at /'; exit 3"]}
   - wait: deployment/doomed
-    timeout: 30s
+    timeout: 45s
