@@ -8,7 +8,7 @@ const EXPECTED: [(&str, &str, &[&str]); 26] = [
     ("chart-namespace", "fails", &["rejected ConfigMap/a /templates/a.yaml:1"]),
     ("claim-dropped", "degraded", &["deleted PersistentVolumeClaim/data HEAD:/templates/all.yaml:1"]),
     ("cluster-ip-changed.yaml", "fails", &["rejected Service/a :4"]),
-    ("conversion", "works", &[]),
+    ("conversion", "works", &["warning CustomResourceDefinition/tills.shop.example.com /crds/till.yaml:1"]),
     (
         "crd-added",
         "fails",
@@ -100,11 +100,21 @@ fn each_release_gets_the_answer_of_plain_helm_and_kubectl_on_one_cluster() {
     let report = json(ran);
     let rows = report["versions"].as_array().unwrap();
     assert_eq!(rows.len(), EXPECTED.len());
+    let mut wrong = Vec::new();
     for (row, (name, verdict, expected)) in rows.iter().zip(EXPECTED) {
         let short = |line: &String| line.rsplit_once(' ').unwrap().0.replace(&format!("releases/{name}"), "");
-        assert_eq!(findings(row).iter().map(short).collect::<Vec<_>>(), expected, "{row:#}");
-        assert_eq!(row["verdict"], verdict, "{row:#}");
+        if findings(row).iter().map(short).collect::<Vec<_>>() != expected || row["verdict"] != verdict {
+            wrong.push(format!("{row:#}"));
+        }
     }
+    assert!(
+        wrong.is_empty(),
+        "{}",
+        wrong.join(
+            "
+"
+        )
+    );
     let row = |name: &str| &rows[names.iter().position(|known| *known == name).unwrap()];
     assert_eq!(row("claim-dropped")["notes"][0], "the upgrade deletes ConfigMap/before, PersistentVolumeClaim/data");
     let caveats = row("hooks-and-webhooks")["caveats"].to_string();

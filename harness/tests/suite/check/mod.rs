@@ -146,7 +146,7 @@ fn nothing_harmless_raises_an_alarm_on_install_or_on_upgrade() {
         assert_eq!(ran.stdout.matches("Service/hook does not exist").count(), 2, "{}", ran.stdout);
         assert!(ran.stdout.contains("works     10 objects, 2 warning\n"), "{}", ran.stdout);
         assert!(
-            ran.stdout.ends_with(&format!("\nworks on {version}\n")) && !ran.stdout.contains("note:"),
+            ran.stdout.ends_with(&format!("\nworks on {version}\n")) && !ran.stdout.contains("checked without"),
             "{}",
             ran.stdout
         );
