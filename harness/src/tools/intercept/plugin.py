@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+from typing import Any, Dict, List, Optional
 
 import pluggy
 
@@ -21,13 +22,13 @@ TEXT_LIMIT = 64 * 1024
 
 
 @tox_hook(optionalhook=True)
-def tox_before_run_commands(tox_env):
+def tox_before_run_commands(tox_env: Any) -> None:
     variables = tox_env.environment_variables
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), HERE]))
     variables["PYTHONDONTWRITEBYTECODE"] = "1"
 
 
-def name_of(node_id):
+def name_of(node_id: str) -> str:
     """The class and the name that pytest's JUnit gives a test, with a slash between them."""
     path, bracket, parameters = node_id.partition("[")
     parts = path.split("::")
@@ -35,7 +36,7 @@ def name_of(node_id):
     return "/".join(filter(None, [".".join(parts[:-1]), parts[-1] + bracket + parameters]))
 
 
-def shortened(text):
+def shortened(text: str) -> str:
     if len(text) > TEXT_LIMIT:
         head = text[: TEXT_LIMIT // 2].rpartition("\n")[0]
         tail = text[-TEXT_LIMIT // 2 :].partition("\n")[2]
@@ -43,23 +44,23 @@ def shortened(text):
     return text.encode("utf-8", "replace").decode("utf-8")
 
 
-def reason_of(report):
+def reason_of(report: Any) -> str:
     if report.skipped:
         return getattr(report, "wasxfail", None) or (report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
     crash = getattr(report.longrepr, "reprcrash", None)
-    return (crash.message + "\n" if crash else "") + report.longreprtext
+    return str((crash.message + "\n" if crash else "") + report.longreprtext)
 
 
 class Test:
-    def __init__(self):
-        self.status = None
+    def __init__(self) -> None:
+        self.status: Optional[str] = None
         self.seconds = 0.0
         self.message = ""
         self.output = ""
         self.was_rerun = False
-        self.subtests = []
+        self.subtests: List[str] = []
 
-    def follow(self, report):
+    def follow(self, report: Any) -> None:
         is_subtest = hasattr(report, "context")
         if is_subtest:
             self.subtests.append(report.outcome)
@@ -78,13 +79,13 @@ class Test:
 
 
 class Recorder:
-    def __init__(self):
-        self.tests = {}
-        self.session = None
-        self.call = None
+    def __init__(self) -> None:
+        self.tests: Dict[str, Test] = {}
+        self.session: Any = None
+        self.call: Dict[str, Any] = {}
         self.dir = os.getcwd()
 
-    def begin(self):
+    def begin(self) -> None:
         begun = subprocess.run(SETTINGS["begin"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         if begun.returncode != 0:
             import pytest
@@ -96,7 +97,7 @@ class Recorder:
         self.events = open(self.call["events"], "a", buffering=1, encoding="utf-8")
         self.encode = json.JSONEncoder().encode
 
-    def end(self, config):
+    def end(self, config: Any) -> None:
         if self.session:
             code = self.session.exitstatus
         else:
@@ -112,10 +113,10 @@ class Recorder:
         os.environ.pop("KUBEMATRIX_CALL", None)
         subprocess.run(SETTINGS["end"] + [self.call["folder"], str(int(code))] + own_files)
 
-    def write(self, event, **fields):
+    def write(self, event: str, **fields: Any) -> None:
         self.events.write(self.encode(dict(fields, event=event)) + "\n")
 
-    def write_ended(self, node_id, test):
+    def write_ended(self, node_id: str, test: Test) -> None:
         self.write(
             "ended",
             name=shortened(name_of(node_id)),
@@ -125,36 +126,36 @@ class Recorder:
             output=shortened(test.output),
         )
 
-    def pytest_sessionstart(self, session):
+    def pytest_sessionstart(self, session: Any) -> None:
         self.session = session
 
-    def pytest_collectreport(self, report):
+    def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
             test = Test()
             test.follow(report)
             self.write_ended(report.nodeid or "collection", test)
 
-    def pytest_runtest_logstart(self, nodeid):
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
         self.write("begun", name=shortened(name_of(nodeid)))
 
-    def pytest_runtest_logreport(self, report):
+    def pytest_runtest_logreport(self, report: Any) -> None:
         test = self.tests.setdefault(report.nodeid, Test())
         test.follow(report)
         # A test that has crashed an xdist worker has no teardown.
         if report.when not in ("setup", "call") and (test.status or not test.was_rerun):
             self.write_ended(report.nodeid, self.tests.pop(report.nodeid))
 
-    def pytest_keyboard_interrupt(self, excinfo):
+    def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
         self.write("stopped", message=shortened(str(excinfo.value)))
 
-    def pytest_sessionfinish(self, session):
+    def pytest_sessionfinish(self, session: Any) -> None:
         # The wanted test may be another call's.
         if SETTINGS["wanted"] and session.exitstatus == NO_TESTS_COLLECTED:
             session.exitstatus = 0
 
 
 @pytest_hook(tryfirst=True)
-def pytest_load_initial_conftests(early_config):
+def pytest_load_initial_conftests(early_config: Any) -> None:
     """This comes before any conftest.py, which may read KUBECONFIG."""
     if "KUBEMATRIX_CALL" in os.environ:
         return
@@ -167,7 +168,7 @@ def pytest_load_initial_conftests(early_config):
     early_config.add_cleanup(lambda: recorder.end(early_config))
 
 
-def pytest_collection_modifyitems(config, items):
+def pytest_collection_modifyitems(config: Any, items: List[Any]) -> None:
     is_ours = config.pluginmanager.has_plugin("kubematrix_recorder") or hasattr(config, "workerinput")
     if not SETTINGS["wanted"] or not is_ours:
         return
