@@ -19,7 +19,7 @@ fn a_suite_that_could_not_have_failed_here_fails() {
     let cases = [
         ("sound", shell(format!("{TALK}; {REPORT}")), "passed", ""),
         ("plain-command", shell(TALK.into()), "passed", ""),
-        ("bare-pass", shell(format!("{TALK}; echo PASS")), "passed", ""),
+        ("bare-pass", shell(format!("{TALK} >/dev/null; echo PASS")), "passed", ""),
         ("no-module", shell(format!("{TALK}; python3 -I -S -m pytest || true")), "failed", "tool never started"),
         ("does-nothing", json!([{"suite": ["true"]}]), "failed", "never talked to this cluster"),
         ("no-match", json!([{"suite": ["pytest", "-k", "nothing"]}]), "failed", "exited with code 5"),
