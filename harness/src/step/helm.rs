@@ -90,6 +90,15 @@ impl<'a> Task<'a> {
         self.order(Deed::Uninstall, self.waiting()).await
     }
 
+    async fn test(&self) -> Result<Outcome, Halt> {
+        let outcome = self.order(Deed::Test, vec!["--logs".into()]).await?;
+        // Helm finds no log for a test that is a Job or has been deleted, and says that in place of the tests' result.
+        if outcome.refusal.as_ref().is_some_and(|refusal| refusal.contains("unable to get pod logs")) {
+            return self.order(Deed::Test, Vec::new()).await;
+        }
+        Ok(outcome)
+    }
+
     /// Looks at what an install, an upgrade or a rollback has left. `previewed` is what the chart rendered to offline.
     async fn follow_up(&self, mut outcome: Outcome, previewed: &[Value]) -> Result<Outcome, Halt> {
         let Self { cell, call, step, .. } = *self;
@@ -129,7 +138,7 @@ impl<'a> Task<'a> {
         if step.test && cell.is_simulated() {
             return Err(Halt::NeedsContainers("the chart was installed, but `helm test` runs Pods".into()));
         } else if step.test {
-            outcome = self.order(Deed::Test, Vec::new()).await?.after(outcome);
+            outcome = self.test().await?.after(outcome);
         }
         Ok(outcome)
     }

@@ -57,8 +57,7 @@ impl Helm {
             Deed::Install(chart) | Deed::Upgrade(chart) => command.arg(chart),
             Deed::InstallOrUpgrade(chart) => command.arg(chart).arg("--install"),
             Deed::Rollback(Revision::Number(number)) => command.arg(number.to_string()),
-            Deed::Rollback(Revision::Previous) | Deed::Uninstall => &mut command,
-            Deed::Test => command.arg("--logs"),
+            Deed::Rollback(Revision::Previous) | Deed::Uninstall | Deed::Test => &mut command,
         };
         // Given no values at all, Helm would take those of the last revision.
         let upgrades = matches!(order.deed, Deed::Upgrade(_) | Deed::InstallOrUpgrade(_));

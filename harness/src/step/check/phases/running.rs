@@ -117,7 +117,10 @@ impl Trial<'_> {
                         workload::namespace_of(&manifest.body, self.namespace)
                     )
             };
-            if let Some(manifest) = self.written().into_iter().find(runs_as_it) {
+            let askers: Vec<&Manifest> = self.written().into_iter().filter(runs_as_it).collect();
+            // Each Pod of the account may ask once and fall back.
+            let pods: u64 = askers.iter().map(|it| it.body["spec"]["replicas"].as_u64().unwrap_or(1)).sum();
+            if let Some(manifest) = askers.first().filter(|_| gone.count as u64 > 2 * pods) {
                 let message = format!("it keeps asking for {}, which this version does not serve", gone.api);
                 findings.push(manifest.finding(FindingType::ApiGone, None, &message));
             }
