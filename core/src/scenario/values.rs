@@ -69,6 +69,14 @@ impl Text {
         }
     }
 
+    /// The same without the line end that YAML's `|` and `>` add, with which it would be missed inside a line.
+    pub fn without_line_end(&self) -> Self {
+        match self {
+            Self::Contains(part) if !part.trim().is_empty() => Self::Contains(part.trim_end_matches('\n').into()),
+            other => other.clone(),
+        }
+    }
+
     /// The first line of a log that has it, as it was printed or as reports show it. For text that spans lines, the
     /// line is empty.
     pub fn line_in(&self, log: &str) -> Option<String> {

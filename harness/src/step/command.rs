@@ -69,6 +69,18 @@ impl Unrun {
         let streams = [&finished.stderr, &finished.stdout];
         let review = self.review(streams)?;
         outcome.unrun = review.unrun;
+        let said = finished.stderr.text();
+        for line in said.lines() {
+            if line.starts_with("+ ") || line.starts_with("++") {
+                // Under `set -x`, bash prints what a sourced file assigns.
+                cell.secrets.learn_text(line.trim_start_matches('+'));
+            } else if self.shell.is_some()
+                && line.contains("here-document")
+                && line.contains("delimited by end-of-file")
+            {
+                outcome.unrun.get_or_insert_with(|| line.into());
+            }
+        }
         let Some(refusal) = &mut outcome.refusal else {
             outcome.unrun = outcome.unrun.take().or(review.stop);
             for warning in review.warnings {

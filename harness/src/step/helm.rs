@@ -127,7 +127,7 @@ impl<'a> Task<'a> {
             served::require(cell, &crds.iter().map(String::as_str).collect::<Vec<_>>(), &mut outcome).await?;
         }
         if outcome.refusal.is_none() {
-            outcome.refusal = release::refused_pods(cell, &recorded, self.namespace()).await?;
+            outcome.refusal = release::refused_pods(cell, &recorded, self.namespace(), step.wait).await?;
         }
         if outcome.refusal.is_some() || (call.expect.no_warnings && !outcome.warnings.is_empty()) {
             return Ok(outcome);

@@ -156,7 +156,7 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, logs: &Logs) -> Result<Ou
         container: Option::clone(&*cell.value(&logs.container)?),
         namespace: call.namespace.into(),
         since: since.cloned(),
-        texts: cell.value(&logs.lacks)?.to_vec(),
+        texts: cell.value(&logs.lacks)?.iter().map(Text::without_line_end).collect(),
         until: Option::clone(&*cell.value(&logs.until)?),
         has_seen_text: false,
     };

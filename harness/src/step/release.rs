@@ -34,7 +34,12 @@ fn workloads(recorded: &[Manifest]) -> impl Iterator<Item = &Manifest> {
 }
 
 /// Why the server refuses the Pods of workloads that Helm has stored, if it does. It warns of what is only doubtful.
-pub async fn refused_pods(cell: &Cell<'_>, recorded: &[Manifest], namespace: &str) -> Result<Option<String>, Halt> {
+pub async fn refused_pods(
+    cell: &Cell<'_>,
+    recorded: &[Manifest],
+    namespace: &str,
+    waits: bool,
+) -> Result<Option<String>, Halt> {
     for doubt in recorded.iter().flat_map(doubts::of) {
         cell.warn(format!("{}: {}: {}", doubt.place(), doubt.subject(), doubt.message));
     }
@@ -56,9 +61,10 @@ pub async fn refused_pods(cell: &Cell<'_>, recorded: &[Manifest], namespace: &st
         };
         for finding in findings {
             let line = format!("{}: {}", finding.object, finding.message);
-            // A later step may bring what is only missing.
+            // If the step does not wait, a later one may bring what is only missing.
             match finding.kind {
                 FindingType::PodRefused => refusals.push(line),
+                _ if waits => refusals.push(line),
                 _ => cell.warn(line),
             }
         }
