@@ -211,8 +211,7 @@ pub fn main() -> ExitCode {
     };
     crate::host::log::start(verbose);
     if let Command::Watchdog { workdir } = &command {
-        watchdog::watch(workdir);
-        crate::cluster::engine::sweep(false);
+        watchdog::watch(workdir, || drop(crate::cluster::engine::sweep(false)));
         return ExitCode::SUCCESS;
     }
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Error::Broken(error.into()));

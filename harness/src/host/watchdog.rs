@@ -72,11 +72,18 @@ fn groups_left(input: impl BufRead) -> HashSet<Pid> {
 }
 
 /// Waits for standard input to close, which it does when the harness dies, however that happens.
-pub fn watch(workdir: &Path) {
+pub fn watch(workdir: &Path, remove_containers: impl FnOnce()) {
     for group in groups_left(std::io::stdin().lock()) {
         let _ = killpg(group, Signal::SIGKILL);
     }
-    // The harness's lock goes a moment after its pipe, and a dying child may write one more file.
+    remove_folder(workdir);
+    remove_containers();
+    // The programs in a node write to the folder until their container is gone.
+    remove_folder(workdir);
+}
+
+/// The harness's lock goes a moment after its pipe, and a dying child may write one more file.
+fn remove_folder(workdir: &Path) {
     for _ in 0..40 {
         if remove_if_dead(workdir) || !workdir.exists() {
             return;

@@ -1,6 +1,7 @@
 //! The run's private temporary folder. A lock inside it tells a live run from one that was killed.
 
 use std::fs::{self, File, Permissions};
+use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -72,5 +73,49 @@ pub(super) fn remove_if_dead(dir: &Path) -> bool {
         return false;
     }
     marks::kill_all(&format!("{}=", marks::name(id)));
-    fs::remove_dir_all(dir).is_ok()
+    remove(dir).is_ok()
+}
+
+/// The lock goes last. A removal fails while a node still writes there, and only the lock lets a later one take it up.
+fn remove(dir: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            fs::remove_dir_all(entry.path())?;
+        } else if entry.file_name() != LOCK {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    fs::remove_dir_all(dir)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use super::*;
+
+    #[test]
+    fn a_folder_that_is_still_written_to_can_be_removed_later() {
+        let parent = tempfile::tempdir().unwrap();
+        let dir = parent.path().join(format!("{PREFIX}0123456789-a"));
+        let (node, stopped) = (dir.join("node"), AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for number in (0..).take_while(|_| !stopped.load(Ordering::Relaxed)) {
+                    let _ = File::create(node.join(format!("{number}")));
+                }
+            });
+            let keeps_its_lock = (0..20).all(|_| {
+                fs::create_dir_all(&node).unwrap();
+                File::create(dir.join(LOCK)).unwrap();
+                while fs::read_dir(&node).unwrap().count() < 20 {}
+                remove_if_dead(&dir) || dir.join(LOCK).exists()
+            });
+            stopped.store(true, Ordering::Relaxed);
+            assert!(keeps_its_lock);
+        });
+        remove_if_dead(&dir);
+        assert!(!dir.exists());
+    }
 }

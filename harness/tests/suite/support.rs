@@ -85,7 +85,8 @@ impl Project {
     #[track_caller]
     pub fn assert_nothing_is_left(&self) {
         eventually("every process ends", || self.processes().is_empty());
-        assert_eq!(self.temporary_files(), 0);
+        let left = walkdir::WalkDir::new(self.path("tmp")).min_depth(1).into_iter().flatten();
+        assert_eq!(left.map(|entry| entry.into_path()).collect::<Vec<_>>(), [] as [PathBuf; 0]);
     }
 }
 
