@@ -77,6 +77,12 @@ pub fn template_path(body: &Value) -> Option<&'static str> {
     }
 }
 
+/// Whether it has Pods that are meant to be up, or to end well, as soon as it is installed.
+pub fn runs_at_once(body: &Value) -> bool {
+    let is_held = body["spec"]["paused"] == true || body["spec"]["suspend"] == true;
+    template_path(body).is_some() && object::kind(body) != "CronJob" && !is_held
+}
+
 /// The Pod's `metadata` and `spec` as they stand in an object.
 pub fn template_of(workload: &Value) -> Option<&Value> {
     workload.pointer(&Field::parse(template_path(workload)?).pointer())

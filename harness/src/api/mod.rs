@@ -60,6 +60,14 @@ impl ApiError {
     }
 }
 
+/// Takes one status, such as 404 for what is gone already, as an answer and not an error.
+pub fn tolerating<T>(code: u16, result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.is(code) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 pub struct Reply {
     pub code: u16,
     pub headers: HeaderMap,

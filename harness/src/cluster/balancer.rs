@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::attend::{Attendant, Change, attend};
 use super::stand_ins::StandIns;
-use crate::api::{Api, ApiError};
+use crate::api::{Api, ApiError, tolerating};
 
 const SERVICES: &str = "/api/v1/services";
 
@@ -58,8 +58,6 @@ async fn assign(api: &Api, stand_ins: &StandIns, service: &Value) -> Result<(), 
         "status": {"loadBalancer": {"ingress": [{"ip": text(&spec["clusterIP"])}]}},
     });
     stand_ins.note(namespace, format!("Service/{name} got its LoadBalancer address from kubematrix"));
-    match api.merge(&format!("/api/v1/namespaces/{namespace}/services/{name}/status"), &patch).await {
-        Err(error) if error.is(404) => Ok(()),
-        written => written.map(drop),
-    }
+    let path = format!("/api/v1/namespaces/{namespace}/services/{name}/status");
+    tolerating(404, api.merge(&path, &patch).await).map(drop)
 }

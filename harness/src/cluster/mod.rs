@@ -39,7 +39,7 @@ use kubematrix_core::settings::{Settings, Webhooks};
 use kubematrix_core::version::{Version, Wanted};
 use serde_json::Value;
 
-use crate::api::{Api, ApiError};
+use crate::api::Api;
 use crate::store::{Download, Footprint, Miss};
 pub use context::{Context, Existing};
 
@@ -231,12 +231,4 @@ pub async fn footprint(providers: &Providers, clusters: BTreeSet<(Backend, Versi
         footprint.add(provider.downloads(version).await.unwrap_or_default());
     }
     footprint
-}
-
-/// Takes one status, such as 404 for what is gone already, as an answer and not an error.
-fn tolerating<T>(code: u16, result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
-    match result {
-        Err(error) if error.is(code) => Ok(None),
-        other => other.map(Some),
-    }
 }

@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 use kubematrix_core::object::{self, text};
 use serde_json::{Value, json};
 
+use super::StandIns;
 use super::attend::{Attendant, Change, attend};
 use super::node::NodeShell;
-use super::{StandIns, tolerating};
-use crate::api::{Api, segment};
+use crate::api::{Api, segment, tolerating};
 
 /// Where every real node has the shared disk.
 pub const FOLDER: &str = "/var/lib/kubematrix-volumes";

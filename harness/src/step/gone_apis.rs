@@ -18,8 +18,26 @@ pub struct GoneApi {
     /// Such as `batch/v1beta1 cronjobs`.
     pub api: String,
     pub count: usize,
-    /// A `start` step's name in backquotes, or `the ServiceAccount namespace/name`.
-    pub who: String,
+    pub who: Asker,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Asker {
+    /// The program of the `start` step with this name.
+    Started(String),
+    ServiceAccount {
+        namespace: String,
+        name: String,
+    },
+}
+
+impl fmt::Display for Asker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Started(step) => write!(f, "`{step}`"),
+            Self::ServiceAccount { namespace, name } => write!(f, "the ServiceAccount {namespace}/{name}"),
+        }
+    }
 }
 
 impl fmt::Display for GoneApi {
@@ -31,13 +49,13 @@ impl fmt::Display for GoneApi {
 
 impl Cell<'_> {
     /// Who made a request, if a started program or a Pod of this cell did.
-    fn program_behind(&self, request: &Request) -> Option<String> {
+    fn program_behind(&self, request: &Request) -> Option<Asker> {
         if let Some((name, _)) = self.identities.iter().find(|(_, started)| started.identity.made(request)) {
-            return Some(format!("`{name}`"));
+            return Some(Asker::Started(name.clone()));
         }
         let (namespace, name) = request.user.username.strip_prefix("system:serviceaccount:")?.split_once(':')?;
         let is_ours = !request.is_the_clusters() && !self.is_a_neighbours(namespace);
-        is_ours.then(|| format!("the ServiceAccount {namespace}/{name}"))
+        is_ours.then(|| Asker::ServiceAccount { namespace: namespace.into(), name: name.into() })
     }
 
     /// Those of this cell, since the API server last started.
@@ -45,7 +63,7 @@ impl Cell<'_> {
         let periods = self.lease.downtime.periods();
         let server_started = periods.iter().filter(|period| period.node.is_none()).map(|period| period.since).max();
         // By API version, resource and program.
-        let mut refused: BTreeMap<(String, String, String), Vec<Timestamp>> = BTreeMap::new();
+        let mut refused: BTreeMap<(String, String, Asker), Vec<Timestamp>> = BTreeMap::new();
         self.all_requests(|request| {
             let is_refused = request.response_status.as_ref().is_some_and(|it| [403, 404].contains(&it.code));
             if !is_refused || request.object_ref.resource.is_empty() || !object::is_built_in(&request.api_version()) {

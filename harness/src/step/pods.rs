@@ -23,7 +23,8 @@ pub async fn behind(api: &Api, query: &Query) -> Result<Vec<Value>, ApiError> {
     Ok(pods)
 }
 
-fn selector(selector: &Value) -> String {
+/// A workload's or a Service's selector as a query spells it.
+pub fn selector(selector: &Value) -> String {
     let labels = selector.get("matchLabels").unwrap_or(selector).as_object().into_iter().flatten();
     let labels = labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?)));
     let expressions = list(&selector["matchExpressions"]).iter().map(|expression| {

@@ -80,11 +80,10 @@ pub async fn await_workloads(
     namespace: &str,
 ) -> Result<(), Halt> {
     for Manifest { body, .. } in workloads(recorded) {
-        let kind = object::kind(body);
-        let is_job = kind == "Job";
+        let is_job = object::kind(body) == "Job";
         if is_job && cell.is_simulated() && !cell.simulates_jobs() {
             cell.caveat(&format!("{} was not waited for, since no container runs here", object::title(body)));
-        } else if kind != "CronJob" && body["spec"]["paused"] != true && body["spec"]["suspend"] != true {
+        } else if workload::runs_at_once(body) {
             // A Job may be deleted as soon as it has ended.
             let may_be_gone = is_job && !body["spec"]["ttlSecondsAfterFinished"].is_null();
             health::until_ready(cell, call, &Query::of(body, namespace), may_be_gone, progress).await?;

@@ -10,8 +10,8 @@ use kubematrix_core::object::{self, list, text};
 use serde_json::{Value, json};
 
 use super::{Node, now};
-use crate::api::{Api, ApiError, STRATEGIC_PATCH};
-use crate::cluster::{tolerating, wait};
+use crate::api::{Api, ApiError, STRATEGIC_PATCH, tolerating};
+use crate::cluster::wait;
 use crate::poll::{Poll, millis};
 
 const SYSTEM: &str = "kube-system";

@@ -15,10 +15,10 @@ use kubematrix_core::version::Version;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
-use crate::api::{Api, ApiError, STRATEGIC_PATCH};
+use crate::api::{Api, ApiError, STRATEGIC_PATCH, tolerating};
 use crate::cluster::attend::{Attendant, Change, attend};
 use crate::cluster::node::{self, now};
-use crate::cluster::{Node, NodeShell, Spec, StandIns, tolerating};
+use crate::cluster::{Node, NodeShell, Spec, StandIns};
 
 const NAME: &str = "simulated";
 

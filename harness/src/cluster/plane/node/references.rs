@@ -6,8 +6,7 @@ use kubematrix_core::pod::{self, Lack, Reference};
 use serde_json::{Value, json};
 
 use super::Kubelet;
-use crate::api::{ApiError, STRATEGIC_PATCH, segment};
-use crate::cluster::tolerating;
+use crate::api::{ApiError, STRATEGIC_PATCH, segment, tolerating};
 
 impl Kubelet {
     /// Fails, so that it is tried again, while an object lacks a key. One that is absent or empty is only noted, since

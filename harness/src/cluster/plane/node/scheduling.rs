@@ -4,8 +4,7 @@ use kubematrix_core::object::{self, list, text};
 use serde_json::{Value, json};
 
 use super::Kubelet;
-use crate::api::ApiError;
-use crate::cluster::tolerating;
+use crate::api::{ApiError, tolerating};
 
 const RETRY_MARK: &str = "kubematrix.invalid/schedule-again";
 

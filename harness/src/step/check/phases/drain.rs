@@ -12,29 +12,11 @@ use tokio::time::Instant;
 use crate::api::{ApiError, STRATEGIC_PATCH, segment, with_query};
 use crate::poll::{Poll, millis};
 use crate::step::check::trial::Trial;
+use crate::step::pods;
 
 const READY_LIMIT: Duration = Duration::from_secs(120);
 /// How long a budget's controller gets to count the Pods, and to take up a change.
 const COUNT_LIMIT: Duration = Duration::from_secs(30);
-
-/// A label selector as a query spells it.
-fn spelt(selector: &Value) -> String {
-    let mut parts = Vec::new();
-    for (key, value) in selector["matchLabels"].as_object().into_iter().flatten() {
-        parts.push(format!("{key}={}", text(value)));
-    }
-    for expression in list(&selector["matchExpressions"]) {
-        let key = text(&expression["key"]);
-        let values = list(&expression["values"]).iter().map(text).collect::<Vec<_>>().join(",");
-        parts.push(match text(&expression["operator"]) {
-            "In" => format!("{key} in ({values})"),
-            "NotIn" => format!("{key} notin ({values})"),
-            "Exists" => key.into(),
-            _ => format!("!{key}"),
-        });
-    }
-    parts.join(",")
-}
 
 /// Whether a drain would evict it and its controller make another. Drains leave the Pods of DaemonSets alone.
 fn is_replicated(pod: &Value) -> bool {
@@ -134,8 +116,9 @@ impl Trial<'_> {
 
     /// The Pods that the `spec.selector` of a workload or a budget selects.
     async fn pods_of(&self, owner: &Value) -> Result<Vec<Value>, ApiError> {
-        let pods = format!("/api/v1/namespaces/{}/pods", segment(object::namespace(owner)));
-        self.cell.api().list(&with_query(&pods, &[("labelSelector", &spelt(&owner["spec"]["selector"]))])).await
+        let path = format!("/api/v1/namespaces/{}/pods", segment(object::namespace(owner)));
+        let selector = pods::selector(&owner["spec"]["selector"]);
+        self.cell.api().list(&with_query(&path, &[("labelSelector", &selector)])).await
     }
 
     /// Why the server refuses to evict a Pod of a budget whose count is up to date, if it does.

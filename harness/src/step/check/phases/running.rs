@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use crate::step::check::pods::pod_failed;
 use crate::step::check::trial::Trial;
+use crate::step::gone_apis::Asker;
 use crate::tools::helm::Deed;
 
 /// As long as Helm waits by default.
@@ -19,12 +20,8 @@ const READY_LIMIT: Duration = Duration::from_secs(300);
 const ROUND: Duration = Duration::from_secs(75);
 const STEP_NAME: &str = "check";
 
-/// Whether it has Pods that are meant to be up, or to end well, once it is installed.
 fn is_awaited(manifest: &Manifest) -> bool {
-    let Manifest { body, .. } = manifest;
-    let is_held = body["spec"]["paused"] == true || body["spec"]["suspend"] == true;
-    let is_workload = workload::template_path(body).is_some() && object::kind(body) != "CronJob";
-    is_workload && !is_held && !manifest.is_hook() && !object::name(body).is_empty()
+    workload::runs_at_once(&manifest.body) && !manifest.is_hook() && !object::name(&manifest.body).is_empty()
 }
 
 impl Trial<'_> {
@@ -108,14 +105,11 @@ impl Trial<'_> {
     async fn gone_apis(&self) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
         for gone in self.cell.gone_apis().await? {
+            let Asker::ServiceAccount { namespace, name } = &gone.who else { continue };
             let runs_as_it = |manifest: &&Manifest| {
                 let Some(template) = workload::template_of(&manifest.body) else { return false };
                 let account = template["spec"]["serviceAccountName"].as_str().unwrap_or("default");
-                gone.who
-                    == format!(
-                        "the ServiceAccount {}/{account}",
-                        workload::namespace_of(&manifest.body, self.namespace)
-                    )
+                account == name && workload::namespace_of(&manifest.body, self.namespace) == namespace
             };
             let askers: Vec<&Manifest> = self.written().into_iter().filter(runs_as_it).collect();
             // Each Pod of the account may ask once and fall back.

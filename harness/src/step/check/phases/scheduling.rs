@@ -11,7 +11,7 @@ use kubematrix_core::release::workload::{pod_finding, template_of};
 use kubematrix_core::release::{Finding, FindingType, Manifest};
 use serde_json::{Map, Value, json};
 
-use crate::api::{Api, with_query};
+use crate::api::{Api, tolerating, with_query};
 use crate::poll::{Poll, millis};
 use crate::step::check::trial::Trial;
 
@@ -132,10 +132,7 @@ impl Bench {
             let on_it = with_query("/api/v1/pods", &[("fieldSelector", &format!("spec.nodeName={name}"))]);
             for pod in self.api.list_metadata(&on_it).await? {
                 let path = format!("/api/v1/namespaces/{}/pods/{}", object::namespace(&pod), object::name(&pod));
-                match self.api.delete(&path, json!({"gracePeriodSeconds": 0})).await {
-                    Err(error) if error.is(404) => {}
-                    deleted => drop(deleted?),
-                }
+                tolerating(404, self.api.delete(&path, json!({"gracePeriodSeconds": 0})).await)?;
             }
         }
         Ok(())

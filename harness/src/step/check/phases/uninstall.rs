@@ -9,6 +9,7 @@ use kubematrix_core::release::{Finding, FindingType, Manifest};
 use kubematrix_core::report::text::some_of;
 use serde_json::{Value, json};
 
+use crate::api::tolerating;
 use crate::poll::{Poll, millis};
 use crate::step::check::trial::Trial;
 use crate::step::check::write::without_excerpt;
@@ -140,10 +141,7 @@ impl Trial<'_> {
 
     /// Removes the finalizers that hold an object, so that the phase can go on, and returns the finding for it.
     async fn release_by_force(&self, manifest: &Manifest, path: &str, stored: &Value) -> Result<Finding> {
-        match self.cell.api().merge(path, &json!({"metadata": {"finalizers": null}})).await {
-            Err(error) if error.is(404) => {}
-            patched => drop(patched?),
-        }
+        tolerating(404, self.cell.api().merge(path, &json!({"metadata": {"finalizers": null}})).await)?;
         let message =
             format!("after the uninstall it is held by the finalizer {}", foreign_finalizers(stored).join(", "));
         Ok(manifest.finding(FindingType::Stuck, None, &message))
@@ -158,10 +156,7 @@ impl Trial<'_> {
         for (manifest, path) in self.await_deletions(at).await?.left {
             // It may be the release's own, and Helm adopts it.
             if object::kind(&manifest.body) != "Namespace" {
-                match self.cell.api().delete(&path, json!({"gracePeriodSeconds": 0})).await {
-                    Err(error) if error.is(404) => {}
-                    deleted => drop(deleted?),
-                }
+                tolerating(404, self.cell.api().delete(&path, json!({"gracePeriodSeconds": 0})).await)?;
             }
         }
         self.await_deletions(at).await.map(drop)

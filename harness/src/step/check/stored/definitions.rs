@@ -10,7 +10,7 @@ use kubematrix_core::object;
 use kubematrix_core::release::crd::Definition;
 use serde_json::{Value, json};
 
-use crate::api::{Api, ApiError, JSON_PATCH, Resource, segment};
+use crate::api::{Api, ApiError, JSON_PATCH, Resource, segment, tolerating};
 use crate::poll::{Poll, millis};
 
 const MARKER_GROUP: &str = "kubematrix.invalid";
@@ -35,10 +35,7 @@ impl Definitions {
     }
 
     pub async fn read(&self, name: &str) -> Result<Option<Value>> {
-        match self.api.get(&self.resource.path("", name)).await {
-            Err(error) if error.is(404) => Ok(None),
-            found => Ok(Some(found?)),
-        }
+        Ok(tolerating(404, self.api.get(&self.resource.path("", name)).await)?)
     }
 
     /// Whether a dry run shows that the server would treat objects under this manifest as it does now.
@@ -101,9 +98,8 @@ impl Definitions {
         }
         self.api.delete(&self.resource.path("", &name), json!({})).await?;
         // It has no objects that the server would have to clear away first.
-        match self.api.merge(&self.resource.path("", &name), &json!({"metadata": {"finalizers": null}})).await {
-            Err(error) if error.is(404) => Ok(()),
-            released => Ok(released.map(drop)?),
-        }
+        let release = json!({"metadata": {"finalizers": null}});
+        tolerating(404, self.api.merge(&self.resource.path("", &name), &release).await)?;
+        Ok(())
     }
 }
