@@ -38,7 +38,7 @@ pub enum FindingType {
     Unschedulable,
     /// A disruption budget refuses every eviction although all its Pods are ready
     BlocksDrain,
-    /// Helm 4, with its own defaults, refuses what Helm 3 took
+    /// Helm 4, with its own defaults, refuses what Helm 3 took; a Helm 4 that cannot be had makes it unknown
     #[serde(rename = "helm-4")]
     #[value(name = "helm-4")]
     Helm4,

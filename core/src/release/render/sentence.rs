@@ -118,6 +118,7 @@ fn clause(entry: &Entry) -> Option<Clause> {
         FindingType::Dangling => of("has", "have", format!("nothing behind {objects}")),
         FindingType::Unschedulable => of("has", "have", format!("no node for {objects}")),
         FindingType::BlocksDrain => of("cannot", "cannot", format!("drain a node under {objects}")),
+        FindingType::Helm4 if entry.verdict == Verdict::Unknown => of("was", "were", "not checked with Helm 4".into()),
         FindingType::Helm4 => of("refuses", "refuse", format!("{objects} under Helm 4")),
         FindingType::Rejected | FindingType::Deprecated | FindingType::Warning => of("rejects", "reject", objects),
     }

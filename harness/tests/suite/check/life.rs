@@ -98,3 +98,18 @@ fn a_crd_that_spoils_the_published_schemas_breaks_the_cluster() {
     let broken = "install: breaks-cluster CustomResourceDefinition/kilns.pottery.example.com";
     assert_eq!(by_phase(&entry("crd-breaks-openapi.yaml", "1.18")), [broken, broken]);
 }
+
+#[test]
+fn a_phase_that_had_nothing_to_try_is_not_shown_as_working() {
+    let budget = "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: a}\n\
+                  spec: {minAvailable: 1, selector: {matchLabels: {made-by: an-operator}}}\n";
+    let project = folder(&[("budget.yaml", budget), ("refused.yaml", &CONFIG_MAP.replace("name: a", "name: A"))]);
+    let report = json(run(&project, "check --each budget.yaml refused.yaml --k8s 1.22 --jobs 1 --format json", 1));
+    let [budget, refused] = [0, 1].map(|at| &report["versions"][at]);
+    let phases = |entry: &Value| -> Vec<Value> {
+        entry["phases"].as_array().unwrap().iter().map(|result| result["phase"].clone()).collect()
+    };
+    assert_eq!(phases(budget), ["install", "repeat"]);
+    assert_eq!(budget["notes"][0], "PodDisruptionBudget/a was not tried, since it selects no replicated Pod");
+    assert_eq!(phases(refused), ["install"]);
+}

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use http::Method;
 use kubematrix_core::object::{self, list, text};
 use kubematrix_core::release::{Field, Finding, FindingType, Manifest};
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use crate::api::{ApiError, STRATEGIC_PATCH, segment, with_query};
 use crate::poll::{Poll, millis};
@@ -17,11 +16,20 @@ use crate::step::pods;
 const READY_LIMIT: Duration = Duration::from_secs(120);
 /// How long a budget's controller gets to count the Pods, and to take up a change.
 const COUNT_LIMIT: Duration = Duration::from_secs(30);
+const REPLICATORS: [&str; 4] = ["Deployment", "ReplicaSet", "StatefulSet", "ReplicationController"];
+
+/// What came of asking a budget to let a Pod go.
+enum Eviction {
+    Allowed,
+    /// With the server's words.
+    Refused(String),
+    /// It guards no Pod that a drain would evict, as when an operator that does not run here makes them.
+    NotAsked,
+}
 
 /// Whether a drain would evict it and its controller make another. Drains leave the Pods of DaemonSets alone.
 fn is_replicated(pod: &Value) -> bool {
-    let replaces =
-        |owner: &Value| matches!(text(&owner["kind"]), "ReplicaSet" | "StatefulSet" | "ReplicationController");
+    let replaces = |owner: &Value| REPLICATORS.contains(&text(&owner["kind"]));
     list(&pod["metadata"]["ownerReferences"]).iter().any(replaces) && !object::is_being_deleted(pod)
 }
 
@@ -36,14 +44,24 @@ impl Trial<'_> {
         self.scale_as_autoscalers_will().await?;
         self.await_replicas().await?;
         let mut findings = Vec::new();
+        let mut has_asked = false;
         for budget in &budgets {
-            if let Some(refusal) = self.try_eviction(budget).await? {
-                let message =
-                    format!("with all of its Pods ready, an eviction is refused, so a drain never ends: {refusal}");
-                findings.push(budget.finding(FindingType::BlocksDrain, Some(Field::parse("spec")), &message));
+            match self.try_eviction(budget).await? {
+                Eviction::NotAsked => {
+                    let title = object::title(&budget.body);
+                    self.assessment.notes.push(format!("{title} was not tried, since it selects no replicated Pod"));
+                    continue;
+                }
+                Eviction::Allowed => {}
+                Eviction::Refused(said) => {
+                    let message =
+                        format!("with all of its Pods ready, an eviction is refused, so a drain never ends: {said}");
+                    findings.push(budget.finding(FindingType::BlocksDrain, Some(Field::parse("spec")), &message));
+                }
             }
+            has_asked = true;
         }
-        Ok(Some(findings))
+        Ok(has_asked.then_some(findings))
     }
 
     /// An autoscaler's controller takes a quarter of a minute to bring its target to the minimum.
@@ -59,10 +77,10 @@ impl Trial<'_> {
         Ok(())
     }
 
-    /// Waits until the Deployments and StatefulSets whose Pods can be made have all of them, ready.
+    /// Waits until the replicated workloads whose Pods can be made have all of them, ready.
     async fn await_replicas(&mut self) -> Result<()> {
         let mut workloads: Vec<Manifest> = self.installer.workloads().map(|(manifest, _)| manifest.clone()).collect();
-        workloads.retain(|it| matches!(object::kind(&it.body), "Deployment" | "StatefulSet") && !self.lacks_pods(it));
+        workloads.retain(|it| REPLICATORS.contains(&object::kind(&it.body)) && !self.lacks_pods(it));
         let mut poll = Poll::within(READY_LIMIT, millis(150));
         for workload in &workloads {
             while let Some((_, stored)) = self.installer.find(workload).await? {
@@ -121,18 +139,18 @@ impl Trial<'_> {
         self.cell.api().list(&with_query(&path, &[("labelSelector", &selector)])).await
     }
 
-    /// Why the server refuses to evict a Pod of a budget whose count is up to date, if it does.
-    async fn try_eviction(&mut self, budget: &Manifest) -> Result<Option<String>> {
-        let give_up = Instant::now() + COUNT_LIMIT;
-        let mut poll = Poll::until(give_up, millis(150));
+    /// A refusal counts only once the budget's count is up to date.
+    async fn try_eviction(&mut self, budget: &Manifest) -> Result<Eviction> {
+        let mut poll = Poll::within(COUNT_LIMIT, millis(150));
         loop {
-            let Some((_, stored)) = self.installer.find(budget).await? else { return Ok(None) };
+            let Some((_, stored)) = self.installer.find(budget).await? else { return Ok(Eviction::NotAsked) };
             let pods = self.pods_of(&stored).await?;
-            let Some(pod) = pods.iter().find(|pod| is_replicated(pod) && object::has_condition(pod, "Ready", "True"))
-            else {
-                return Ok(None);
-            };
-            let Some(refusal) = self.evict(pod).await? else { return Ok(None) };
+            if stored["spec"]["selector"].is_null() || !pods.iter().any(is_replicated) {
+                return Ok(Eviction::NotAsked);
+            }
+            let ready = pods.iter().find(|pod| is_replicated(pod) && object::has_condition(pod, "Ready", "True"));
+            let pod = ready.with_context(|| format!("no Pod of {} is ready", object::title(&stored)))?;
+            let Some(refusal) = self.evict(pod).await? else { return Ok(Eviction::Allowed) };
             let status = &stored["status"];
             let is_lasting = |pod: &&Value| !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed");
             let is_counted = status["observedGeneration"] == stored["metadata"]["generation"]
@@ -140,7 +158,7 @@ impl Trial<'_> {
             let has_failed_to_count =
                 object::condition(&stored, "DisruptionAllowed").is_some_and(|it| it["reason"] == "SyncFailed");
             if is_counted || has_failed_to_count {
-                return Ok(Some(refusal));
+                return Ok(Eviction::Refused(refusal));
             }
             if !poll.again().await {
                 bail!("{} never counted all of its Pods as ready", object::title(&stored));

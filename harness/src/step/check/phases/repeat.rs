@@ -18,6 +18,9 @@ impl Trial<'_> {
         self.require_installed_charts()?;
         let written: Vec<Manifest> = self.written().into_iter().cloned().collect();
         self.await_claims(&written).await?;
+        if self.attempts.is_empty() && !self.has_stored_any(&written).await? {
+            return Ok(None);
+        }
         let before = self.secrets(&written).await?;
 
         let mut findings = self.apply_again().await?;
@@ -41,6 +44,15 @@ impl Trial<'_> {
             }
         }
         Ok(Some(findings))
+    }
+
+    async fn has_stored_any(&mut self, manifests: &[Manifest]) -> Result<bool> {
+        for manifest in manifests {
+            if self.installer.find(manifest).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Writes the objects that Helm does not install again, with charts rendered anew.

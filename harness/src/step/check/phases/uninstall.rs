@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use kubematrix_core::catalog;
 use kubematrix_core::object::{self, list, text};
-use kubematrix_core::release::{Finding, FindingType, Manifest};
+use kubematrix_core::release::{Finding, FindingType, Manifest, Verdict};
 use kubematrix_core::report::text::some_of;
 use serde_json::{Value, json};
 
@@ -40,7 +40,7 @@ fn foreign_finalizers(stored: &Value) -> Vec<&str> {
 }
 
 fn is_kept_on_purpose(manifest: &Manifest) -> bool {
-    manifest.body["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+    text(&manifest.body["metadata"]["annotations"]["helm.sh/resource-policy"]).trim().eq_ignore_ascii_case("keep")
 }
 
 impl Trial<'_> {
@@ -97,7 +97,9 @@ impl Trial<'_> {
         }
         if !is_installed {
             self.start_afresh(at).await?;
-            self.helm(at, Deed::Install(&chart.ready), "an install").await?;
+            let stuck_again = self.helm(at, Deed::Install(&chart.ready), "an install with nothing left over").await?;
+            // No clean-up would have helped then.
+            findings.extend(stuck_again.filter(|_| may_have_cleaned_up));
         }
         Ok(findings)
     }
@@ -170,8 +172,9 @@ impl Trial<'_> {
             match self.cell.context.store.tool(Tool::Helm4).await {
                 Ok(program) => helm = Helm::new(program, self.cell.shell.dir()).await?,
                 Err(why) => {
-                    self.assessment.notes.push(format!("the chart was not tried with Helm 4: {why}"));
-                    return Ok(None);
+                    let message = format!("it could not be tried with Helm 4: {why}");
+                    let untried = chart.finding(FindingType::Helm4, &message);
+                    return Ok(Some(Finding { weight: Verdict::Unknown, ..untried }));
                 }
             }
         }
@@ -188,8 +191,8 @@ impl Trial<'_> {
         };
         self.start_afresh(at).await?;
         // If that fails too, the fault is not Helm 4's own.
-        if self.helm(at, deed, "an install").await?.is_some() {
-            return Ok(None);
+        if let Some(stuck) = self.helm(at, deed, "an install after the uninstall").await? {
+            return Ok(Some(stuck));
         }
         let said = without_excerpt(&said);
         let message = format!("Helm 4 refuses to install it: {said}");
