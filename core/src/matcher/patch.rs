@@ -21,10 +21,17 @@ pub enum Stored {
     Nothing,
     /// Nothing, but the value was false, 0 or empty, which built-in kinds leave out.
     NothingForEmpty,
+    /// Nothing, as the patch asks with `null`. A misspelt name gives the same.
+    NothingForNull,
     Other(Value),
 }
 
 impl Loss {
+    /// Whether it is a loss whatever the kind's schema says.
+    pub(super) fn is_certain(&self) -> bool {
+        !matches!(self.stored, Stored::NothingForEmpty | Stored::NothingForNull)
+    }
+
     /// Whether the kind has no such field, whatever its value.
     pub fn is_unknown_to(&self, schema: &Schema) -> bool {
         schema.inspect(&self.alone).has_unknown_field
@@ -122,6 +129,8 @@ fn compare(sent: &Value, stored: &Value, path: &Path) -> Vec<Loss> {
     let mut losses = Vec::new();
     match sent {
         _ if path.is_never_stored() => {}
+        // A schema is asked only about fields that have a value.
+        Value::Null if stored.is_null() => losses.push(path.loss(&json!(true), Stored::NothingForNull)),
         Value::Null => {}
         Value::Object(fields) if fields.get("$patch").is_some_and(|how| how == "delete") => {}
         Value::Object(fields) => {
@@ -146,7 +155,7 @@ fn compare(sent: &Value, stored: &Value, path: &Path) -> Vec<Loss> {
 
 /// A strategic merge puts an item anywhere in its list.
 fn compare_with_nearest(item: &Value, candidates: &[Value], path: &Path) -> Vec<Loss> {
-    let distance = |losses: &Vec<Loss>| losses.iter().filter(|loss| loss.stored != Stored::NothingForEmpty).count();
+    let distance = |losses: &Vec<Loss>| losses.iter().filter(|loss| loss.is_certain()).count();
     let comparisons = candidates.iter().map(|candidate| compare(item, candidate, path));
     comparisons.min_by_key(distance).unwrap_or_else(|| compare(item, &Value::Null, path))
 }

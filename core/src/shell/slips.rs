@@ -2,7 +2,7 @@
 
 use tree_sitter::Node;
 
-use super::syntax::{ShellText, children, descendants};
+use super::syntax::{ShellText, children, descendants, is_background, is_statement};
 use crate::diagnostic::InputError;
 
 /// What scripts commonly begin a line with, and seldom give to another program.
@@ -31,7 +31,7 @@ pub fn operator_among(words: &[&str]) -> Option<InputError> {
 pub fn lenient_shell(words: &[&str]) -> Option<InputError> {
     let ["bash" | "sh", "-c", text, ..] = words else { return None };
     let shell = ShellText::parse(text);
-    let statements = children(shell.root()).iter().filter(|node| node.is_named() && node.kind() != "comment").count();
+    let statements = children(shell.root()).into_iter().filter(|node| is_statement(*node)).count();
     if statements < 2 || text.contains("set -e") {
         return None;
     }
@@ -127,12 +127,16 @@ impl ShellText {
         false
     }
 
-    /// A warning if it waits for its background jobs in the way that ignores how they ended.
+    /// A warning if it leaves a background job no time, or waits in the way that ignores how its jobs ended.
     pub(crate) fn ignored_jobs(&self) -> Option<InputError> {
+        let last = children(self.root()).into_iter().rfind(|node| is_statement(*node));
+        if last.is_some_and(is_background) {
+            let warning = InputError::new("the last command runs in the background, and is ended with the step");
+            return Some(warning.help("leave out the `&`, or use `start`"));
+        }
         let nodes = descendants(self.root());
         let waits_for_all = nodes.iter().any(|node| node.kind() == "command" && self.spelling(*node) == "wait");
-        let knows_its_jobs = self.text.contains("$!") || self.names(self.root()).contains(&"kill");
-        if !waits_for_all || knows_its_jobs {
+        if !waits_for_all || self.knows_its_jobs() {
             return None;
         }
         Some(InputError::new("`wait` alone succeeds even if a background job has failed").help("wait for each `$!`"))

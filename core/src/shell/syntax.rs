@@ -39,6 +39,14 @@ pub(super) fn children(node: Node<'_>) -> Vec<Node<'_>> {
     node.children(&mut node.walk()).collect()
 }
 
+pub(super) fn is_statement(node: Node<'_>) -> bool {
+    node.is_named() && node.kind() != "comment"
+}
+
+pub(super) fn is_background(statement: Node<'_>) -> bool {
+    statement.next_sibling().is_some_and(|next| next.kind() == "&")
+}
+
 /// The node and all below it, in the order of the text.
 pub(super) fn descendants(node: Node<'_>) -> Vec<Node<'_>> {
     let mut found = Vec::new();
@@ -88,6 +96,16 @@ impl ShellText {
             }
         }
         false
+    }
+
+    pub(super) fn calls_a_function(&self, node: Node<'_>) -> bool {
+        self.names(node).iter().any(|name| self.defines_function(name))
+    }
+
+    /// Whether it refers to its background jobs one by one.
+    pub(super) fn knows_its_jobs(&self) -> bool {
+        let by_name = self.names(self.root()).iter().any(|name| ["kill", "jobs", "disown"].contains(name));
+        by_name || ["$!", "${!}", "wait -n", "wait %"].iter().any(|words| self.text.contains(words))
     }
 
     /// Where the first statement begins that the parser may have misread. Nothing from there on is trusted.

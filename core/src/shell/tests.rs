@@ -29,7 +29,7 @@ fn text_whose_failures_bash_sees_stays_as_it_is() {
         "if ! a; then b; fi; c",
         "! a; status=$?; b",
         "x=$(a | b); c",
-        "a & b",
+        "a & wait $!",
         "cat <<'EOF'\n$(a)\n! b\nEOF\nc",
         "cat <<EOF\n\\$(a)\nEOF\nc",
         "echo '$(a)' \"\\$(b)\"",

@@ -5,7 +5,9 @@ use std::ops::Range;
 use tree_sitter::Node;
 
 use super::programs::Purpose;
-use super::syntax::{Command, Operator, Pipeline, ShellText, children, descendants, pipelines};
+use super::syntax::{
+    Command, Operator, Pipeline, ShellText, children, descendants, is_background, is_statement, pipelines,
+};
 
 /// Real scripts nest far less. Below this nothing is watched, which bounds the recursion.
 const DEPTH_LIMIT: usize = 50;
@@ -37,9 +39,10 @@ pub(super) struct Survey {
 }
 
 /// What becomes of a statement's status.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Fate {
     /// It is that of the script, of a function or of an assignment.
+    #[default]
     Returned,
     /// `if`, `while`, `&&` or `||` decides by it.
     Tested,
@@ -47,13 +50,15 @@ enum Fate {
     Dropped,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Place {
     fate: Fate,
     /// In `$(…)` or `<(…)`, where a failure does not end the script.
     is_substituted: bool,
-    /// In a function whose status is tested or lost, for which bash turns errexit off.
+    /// In a function, a group or a loop whose status is tested or lost, for which bash turns errexit off.
     is_unguarded: bool,
+    /// In a background job whose status nothing asks for.
+    is_abandoned: bool,
     /// In a loop that tries until something succeeds.
     is_polled: bool,
     depth: usize,
@@ -62,6 +67,15 @@ struct Place {
 impl Place {
     fn with(self, fate: Fate) -> Self {
         Self { fate, ..self }
+    }
+
+    fn stops_at_failure(self) -> bool {
+        !self.is_substituted && !self.is_unguarded && !self.is_abandoned
+    }
+
+    /// In the condition of `if` or `while`, under `!`, or before `&&` or `||`.
+    fn tested(self) -> Self {
+        Self { fate: Fate::Tested, is_unguarded: true, ..self }
     }
 }
 
@@ -76,7 +90,7 @@ struct Walk<'s> {
 pub(super) fn survey(shell: &ShellText) -> Survey {
     let understood_length = shell.understood_length();
     let mut walk = Walk { shell, understood_length, survey: Survey::default(), unguarded: Vec::new() };
-    let place = Place { fate: Fate::Returned, is_substituted: false, is_unguarded: false, is_polled: false, depth: 0 };
+    let place = Place::default();
     walk.block(&children(shell.root()), place);
     // A function stands before its calls, so only a second walk knows how it is called.
     if !walk.unguarded.is_empty() {
@@ -84,10 +98,6 @@ pub(super) fn survey(shell: &ShellText) -> Survey {
         walk.block(&children(shell.root()), place);
     }
     walk.survey
-}
-
-fn is_statement(node: Node<'_>) -> bool {
-    node.is_named() && node.kind() != "comment"
 }
 
 /// The children after the first of a kind.
@@ -120,9 +130,11 @@ impl Walk<'_> {
         let place = Place { depth: place.depth + 1, ..place };
         let statements: Vec<Node<'_>> = nodes.iter().copied().filter(|node| is_statement(*node)).collect();
         for (index, statement) in statements.iter().enumerate() {
-            // Braces around a background job would change what `$!` is.
-            let is_background = statement.next_sibling().is_some_and(|next| next.kind() == "&");
-            if is_background || statement.end_byte() > self.understood_length {
+            if statement.end_byte() > self.understood_length {
+                continue;
+            }
+            if is_background(*statement) {
+                self.background(*statement, place);
                 continue;
             }
             let fate = match statements.get(index + 1) {
@@ -131,6 +143,13 @@ impl Walk<'_> {
                 Some(_) => Fate::Dropped,
             };
             self.statement(*statement, place.with(fate));
+        }
+    }
+
+    fn background(&mut self, job: Node<'_>, place: Place) {
+        // Braces would change what `$!` is, and `||` after a function would turn errexit off.
+        if !self.shell.knows_its_jobs() && !self.shell.calls_a_function(job) {
+            self.statement(job, Place { is_abandoned: true, ..place.with(Fate::Dropped) });
         }
     }
 
@@ -158,8 +177,7 @@ impl Walk<'_> {
                 is_quiet = true;
             }
             let is_tested = !rest.is_empty() || pipeline.negation.is_some();
-            let fate = if is_tested { Fate::Tested } else { place.fate };
-            self.pipeline(pipeline, place.with(fate), is_quiet);
+            self.pipeline(pipeline, if is_tested { place.tested() } else { place }, is_quiet);
         }
     }
 
@@ -171,11 +189,14 @@ impl Walk<'_> {
         for (index, command) in pipeline.commands.iter().enumerate() {
             let name = self.shell.name(command.node);
             let is_function = self.shell.is_function(command);
-            if is_function && !place.is_polled && (place.is_substituted || place.fate == Fate::Tested) {
+            if is_function
+                && !place.is_polled
+                && (place.is_substituted || place.is_unguarded || place.fate == Fate::Tested)
+            {
                 self.unguarded.extend(name.map(String::from));
             }
             // The same function may also be called with errexit on, which `||` would turn off for those that it calls.
-            let is_passed = place.is_unguarded && place.fate == Fate::Dropped && !is_function;
+            let is_passed = (place.is_unguarded || place.is_abandoned) && place.fate == Fate::Dropped && !is_function;
             if let Some(name) = name.filter(|name| self.can_be_wrapped(name))
                 && (is_lost || is_passed || place.fate == Fate::Tested)
             {
@@ -208,7 +229,7 @@ impl Walk<'_> {
         }
         match node.kind() {
             "compound_statement" if !self.shell.spelling(node).starts_with("((") => self.block(&children(node), place),
-            "subshell" if place.fate == Fate::Dropped && !place.is_substituted => {
+            "subshell" if place.fate == Fate::Dropped && place.stops_at_failure() => {
                 self.block(&children(node), place.with(Fate::Returned));
             }
             "subshell" => self.block(&children(node), place),
@@ -229,7 +250,7 @@ impl Walk<'_> {
     /// `if` or `elif`, with all that follows.
     fn branches(&mut self, node: Node<'_>, place: Place) {
         let condition: Vec<Node<'_>> = children(node).into_iter().take_while(|it| it.kind() != "then").collect();
-        self.block(&condition, place.with(Fate::Tested));
+        self.block(&condition, place.tested());
         let (others, body): (Vec<_>, Vec<_>) =
             children_after(node, "then").into_iter().partition(|it| matches!(it.kind(), "elif_clause" | "else_clause"));
         self.block(&body, place);
@@ -263,7 +284,7 @@ impl Walk<'_> {
         let tries_again = self.shell.names(body).iter().any(|name| ["sleep", "break"].contains(name));
         let head: Vec<Node<'_>> = children(node).into_iter().filter(|child| *child != body).collect();
         if node.kind() == "while_statement" {
-            self.block(&head, Place { is_polled: true, ..place.with(Fate::Tested) });
+            self.block(&head, Place { is_polled: true, ..place.tested() });
         } else {
             for part in head {
                 self.substituted(part, place);
@@ -275,7 +296,7 @@ impl Walk<'_> {
     /// An assignment has the status of its last substitution.
     fn assignment(&mut self, node: Node<'_>, place: Place) {
         let all = substitutions(node);
-        let is_stopped_at = place.fate == Fate::Dropped && !place.is_substituted;
+        let is_stopped_at = place.fate == Fate::Dropped && place.stops_at_failure();
         for (index, substitution) in all.iter().enumerate() {
             let fate = match index + 1 == all.len() {
                 false => Fate::Dropped,
@@ -289,8 +310,7 @@ impl Walk<'_> {
     fn substituted(&mut self, node: Node<'_>, place: Place) {
         for substitution in substitutions(node) {
             // In `<(…)` errexit is on, and `||` after a function would turn it off.
-            let calls_a_function = self.shell.names(substitution).iter().any(|it| self.shell.defines_function(it));
-            if substitution.kind() == "command_substitution" || !calls_a_function {
+            if substitution.kind() == "command_substitution" || !self.shell.calls_a_function(substitution) {
                 self.block(&children(substitution), Place { is_substituted: true, ..place.with(Fate::Dropped) });
             }
         }

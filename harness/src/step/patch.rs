@@ -32,15 +32,24 @@ pub async fn run(cell: &Cell<'_>, call: &Call<'_>, patch: &Patch) -> Result<Outc
         let reply = api.write(Method::PATCH, &path, content_type, &body).await?;
         add_reply(&mut outcome, &reply);
         let unchanged = not_kept(&body, &before);
-        for loss in not_kept(&body, &reply.json()?) {
+        let after = reply.json()?;
+        for loss in not_kept(&body, &after) {
+            let (step, field) = (call.name, &loss.field);
             let is_dropped = match loss.stored {
                 Stored::Nothing => true,
                 // A scale has fields of its own.
-                Stored::NothingForEmpty if subresource == "/scale" => false,
+                Stored::NothingForEmpty | Stored::NothingForNull if subresource == "/scale" => false,
                 Stored::NothingForEmpty => is_unknown(cell, &query, &loss).await,
+                Stored::NothingForNull => {
+                    if after == before {
+                        cell.warn(format!("step `{step}` changed nothing: {query} had no {field} to remove"));
+                    } else if unchanged.contains(&loss) && is_unknown(cell, &query, &loss).await {
+                        cell.warn(format!("step `{step}`: {query} has no field {field} to remove"));
+                    }
+                    false
+                }
                 Stored::Other(_) if unchanged.contains(&loss) => true,
                 Stored::Other(_) => {
-                    let (step, field) = (call.name, &loss.field);
                     cell.warn(format!("step `{step}`: the server stored another value for {field} of {query}"));
                     false
                 }

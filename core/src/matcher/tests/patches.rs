@@ -27,7 +27,7 @@ fn what_a_server_dropped_or_changed_is_named() {
         ),
         (json!([{"op": "add", "path": "/typo", "value": 1}, {"op": "remove", "path": "/spec/gone"}]), &["/typo"]),
     ] {
-        let losses = not_kept(&patch, &stored).into_iter().filter(|loss| loss.stored != Stored::NothingForEmpty);
+        let losses = not_kept(&patch, &stored).into_iter().filter(Loss::is_certain);
         assert_eq!(losses.map(|loss| loss.field).collect::<Vec<_>>(), lost, "{patch}");
     }
 }
