@@ -48,6 +48,11 @@ impl Manifest {
         !self.hook_events().is_empty()
     }
 
+    /// Whether `helm test` makes it.
+    pub fn is_test(&self) -> bool {
+        self.hook_events().iter().any(|event| event.starts_with("test"))
+    }
+
     pub fn file(&self) -> String {
         match &self.origin {
             Origin::Document(node) => shown(&node.span.source.path),

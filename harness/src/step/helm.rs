@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::{Call, Cell, Failure, Halt, Outcome, command, outcome_of, release, served, values};
 use crate::release::chart;
-use crate::tools::helm::{self, Deed, Helm, Order, Record, Trouble};
+use crate::tools::helm::{self, Deed, Helm, Order, Record, Trouble, arguments};
 
 /// How long an overloaded server gets to recover before Helm is run again.
 const RECOVERY: Duration = Duration::from_secs(2);
@@ -71,7 +71,7 @@ impl<'a> Task<'a> {
         }
         let flags = self.chart_flags()?;
         let mut template = self.helm.aimed(&self.cell.shell, self.call.namespace)?;
-        template.args(["template", &self.release]).arg(&ready).args(&flags).args(shaping(&self.more));
+        template.args(["template", &self.release]).arg(&ready).args(&flags).args(arguments::shaping(&self.more));
         template.args(["--include-crds".to_owned(), format!("--kube-version={}", self.cell.version())]);
         let rendered = self.finish(&mut template).await?;
         if rendered.refusal.is_some() && self.cell.is_borrowed() {
@@ -102,7 +102,7 @@ impl<'a> Task<'a> {
     /// Looks at what an install, an upgrade or a rollback has left. `previewed` is what the chart rendered to offline.
     async fn follow_up(&self, mut outcome: Outcome, previewed: &[Value]) -> Result<Outcome, Halt> {
         let Self { cell, call, step, .. } = *self;
-        let is_dry_run = self.more.iter().any(|arg| arg.starts_with("--dry-run"));
+        let is_dry_run = arguments::is_dry_run(&self.more);
         let recorded = if is_dry_run { Vec::new() } else { self.recorded().await? };
         if let Some(refusal) = &outcome.refusal {
             if Trouble::in_refusal(refusal) != Some(Trouble::GaveUp) {
@@ -135,6 +135,9 @@ impl<'a> Task<'a> {
         if step.wait {
             release::await_workloads(cell, call, &recorded, self.namespace()).await?;
         }
+        if step.test && !recorded.iter().any(Manifest::is_test) {
+            cell.warn(format!("step `{}`: the chart has no test, so `test: true` checks nothing", call.name));
+        }
         if step.test && cell.is_simulated() {
             return Err(Halt::NeedsContainers("the chart was installed, but `helm test` runs Pods".into()));
         } else if step.test {
@@ -153,14 +156,7 @@ impl<'a> Task<'a> {
 
     /// The release's namespace, which the step's `args` may name.
     fn namespace(&self) -> &str {
-        let mut namespace = self.call.namespace;
-        for (at, arg) in self.more.iter().enumerate() {
-            let (flag, joined) = arg.split_once('=').map_or((&**arg, None), |(flag, value)| (flag, Some(value)));
-            if flag == "-n" || flag == "--namespace" {
-                namespace = joined.or(self.more.get(at + 1).map(String::as_str)).unwrap_or(namespace);
-            }
-        }
-        namespace
+        arguments::namespace(&self.more).unwrap_or(self.call.namespace)
     }
 
     /// The step's own flags for Helm's waiting, and then its `args`.
@@ -241,21 +237,4 @@ fn name_of(chart: &Path) -> String {
     }
     let file_name = chart.file_name().unwrap_or_default().to_string_lossy();
     file_name.split(['.', ':']).next().unwrap_or_default().into()
-}
-
-/// Those of the user's arguments that change what a chart renders to.
-fn shaping(args: &[String]) -> Vec<OsString> {
-    let mut kept = Vec::new();
-    let mut args = args.iter();
-    while let Some(arg) = args.next() {
-        let flag = arg.split('=').next().unwrap_or_default();
-        let takes_value = flag.starts_with("--set") || ["-f", "--values", "-n", "--namespace"].contains(&flag);
-        if takes_value || flag == "--no-hooks" {
-            kept.push(arg.into());
-        }
-        if takes_value && flag == arg {
-            kept.extend(args.next().map(OsString::from));
-        }
-    }
-    kept
 }

@@ -1,6 +1,7 @@
 //! The one driver of Helm: it finds the program, aims it at a cluster or at none, and reads what it says.
 
 mod addresses;
+pub mod arguments;
 mod order;
 mod record;
 mod reply;

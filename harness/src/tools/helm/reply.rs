@@ -8,6 +8,9 @@ use regex::Regex;
 
 use crate::host::Finished;
 
+/// The last is what Helm 3 says when its time ends while its rate limiter holds a request back.
+const TIME_IS_UP: [&str; 3] = ["timed out waiting", "context deadline exceeded", "would exceed context deadline"];
+
 pub struct HelmReply {
     /// Standard output.
     pub printed: String,
@@ -48,7 +51,7 @@ impl Trouble {
             Some(Self::Overloaded)
         } else if refusal.contains("cluster unreachable") {
             Some(Self::Unreachable)
-        } else if refusal.contains("timed out waiting") || refusal.contains("context deadline exceeded") {
+        } else if TIME_IS_UP.iter().any(|words| refusal.contains(words)) {
             Some(Self::GaveUp)
         } else {
             None
@@ -73,6 +76,17 @@ pub fn unknown_hooks(log: &str) -> IndexSet<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn helm_gives_up_in_several_ways() {
+        for refusal in [
+            "INSTALLATION FAILED: failed pre-install: 1 error occurred:\n\t* timed out waiting for the condition",
+            "resource Deployment/a/b not ready. status: InProgress, message: Available: 0/1\ncontext deadline exceeded",
+            "client rate limiter Wait returned an error: rate: Wait(n=1) would exceed context deadline",
+        ] {
+            assert_eq!(Trouble::in_refusal(refusal), Some(Trouble::GaveUp), "{refusal}");
+        }
+    }
 
     #[test]
     fn both_helms_name_the_hooks_that_they_skip() {

@@ -125,8 +125,7 @@ impl Trial<'_> {
     async fn test_charts(&mut self) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
         for at in 0..self.attempts.len() {
-            let is_test = |manifest: &&Manifest| manifest.hook_events().iter().any(|event| event.starts_with("test"));
-            let tests: Vec<Manifest> = self.attempts[at].rendered.iter().filter(is_test).cloned().collect();
+            let tests: Vec<Manifest> = self.attempts[at].rendered.iter().filter(|it| it.is_test()).cloned().collect();
             if tests.is_empty() {
                 continue;
             }
