@@ -17,8 +17,8 @@ const COLUMNS: usize = 11;
 /// The most caveats of one kind. The page has them all.
 const CAVEATS: usize = 3;
 const WARNINGS: usize = 10;
-/// A longer caveat goes on in the next line.
-const CAVEAT_WIDTH: usize = 160;
+/// Of a message, a diff or an output. The page has them whole.
+const LINES: usize = 40;
 /// Of one scenario.
 const TESTS: usize = 200;
 const GAP: &str = "  ";
@@ -56,12 +56,23 @@ fn wrapped(line: &str) -> Vec<String> {
     let mut lines = Vec::new();
     let mut current = String::new();
     for word in line.split_inclusive(' ') {
-        if !current.trim().is_empty() && measure_text_width(&current) + measure_text_width(word) > CAVEAT_WIDTH {
+        if !current.trim().is_empty() && measure_text_width(&current) + measure_text_width(word.trim_end()) > WIDTH {
             lines.push(std::mem::replace(&mut current, GAP.into()));
         }
         current += word;
     }
     lines.push(current);
+    lines
+}
+
+/// The first and the last lines of a long text, such as a traceback.
+fn shortened(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> = text.trim_end().lines().map(String::from).collect();
+    if lines.len() > LINES + 1 {
+        let middle = LINES / 2..lines.len() - LINES / 2;
+        let note = format!("… {} more lines are in index.html …", middle.len());
+        lines.splice(middle, [note]);
+    }
     lines
 }
 
@@ -89,7 +100,7 @@ impl Console<'_> {
         let label = self.paint(cell.status, word(cell, false));
         let mut lines = wrapped(&format!("{label} {}", text::some_of(cause.places(), 5, "; ")));
         let mut add = |indent: &str, text: &str| {
-            lines.extend(text::clean(text).trim_end().lines().map(|line| format!("{indent}{line}")));
+            lines.extend(shortened(&text::clean(text)).iter().map(|line| format!("{indent}{line}")));
         };
         add("  ", &cell.message);
         let elsewhere = cause.locations().into_iter().filter(|location| !cell.message.contains(location));

@@ -15,13 +15,15 @@ struct Clause {
     rest: String,
 }
 
-/// Such as `works on 1.20–1.22; 1.18 rejects Service/dex`. Rows that differ get a line each.
+/// Such as `works on 1.20–1.22; 1.18 rejects Service/dex`. Rows that differ get a line each, the worst last.
 pub fn sentence(entries: &[Entry]) -> String {
     if entries.is_empty() {
         return "there is nothing to check".into();
     }
     let mut rows_by_sentence: IndexMap<String, Vec<String>> = IndexMap::new();
-    for row in entries.chunk_by(|a, b| a.row() == b.row()) {
+    let mut rows: Vec<&[Entry]> = entries.chunk_by(|a, b| a.row() == b.row()).collect();
+    rows.sort_by_key(|row| row.iter().map(|entry| entry.verdict).max());
+    for row in rows {
         rows_by_sentence.entry(sentence_of_row(row)).or_default().push(row[0].row());
     }
     let mut lines = Vec::new();

@@ -53,6 +53,13 @@ fn the_sentence_groups_versions_by_their_worst_finding() {
 }
 
 #[test]
+fn the_last_line_does_not_say_works_if_another_row_fails() {
+    let row = |name: &str, findings| CellResult { scenario: name.into(), ..checked(22, findings, &[]) };
+    let results = results(vec![row("a", &[(FindingType::Rejected, "Service/dex")]), row("b", &[])]);
+    assert_eq!(sentence(&Entry::all(&results, true)), "works on 1.22 (b)\n1.22 rejects Service/dex (a)");
+}
+
+#[test]
 fn only_what_was_checked_and_works_exits_0() {
     let fine = || checked(20, &[], &[]);
     let unknown = |optional| CellResult { optional, ..checked(21, &[(FindingType::MissingCrd, "Urn/a")], &[]) };

@@ -177,6 +177,13 @@ FAILED install on 1.20–1.21
 }
 
 #[test]
+fn the_console_shows_both_ends_of_a_long_traceback() {
+    let traceback: String = (1..=300).map(|number| format!("frame {number}\n")).collect();
+    let summary = console::summary(&run(vec![failure("a", "1.20", &traceback)]), "".as_ref(), false);
+    assert_has(&summary, "  frame 20\n  … 260 more lines are in index.html …\n  frame 281\n");
+}
+
+#[test]
 fn the_console_grid_fits_120_columns() {
     let long = "incidents/downscale-quorum[store=7.0.0, to=1]";
     let cells = (12..=36).flat_map(|minor| {
