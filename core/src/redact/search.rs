@@ -41,9 +41,18 @@ static FLOW_VALUE: LazyLock<Regex> =
 pub fn in_words<S: AsRef<str>>(words: &[S]) -> Vec<String> {
     let mut found = Vec::new();
     let mut previous = "";
+    let mut makes_config_map = false;
     for word in words {
-        found.extend(in_word(previous, word.as_ref()));
-        previous = word.as_ref();
+        let mut word = word.as_ref();
+        if previous == "create" || word == "secret" {
+            makes_config_map = ["configmap", "cm"].contains(&word);
+        }
+        // A ConfigMap's literal is secret only by its name.
+        if makes_config_map && let Some(rest) = word.strip_prefix("--from-literal") {
+            word = rest.trim_start_matches('=');
+        }
+        found.extend(in_word(previous, word));
+        previous = word;
     }
     found
 }

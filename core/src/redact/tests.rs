@@ -145,3 +145,13 @@ fn an_error_gives_the_line_of_a_secret_and_does_not_quote_it() {
     assert_eq!(cut.to_string(), format!("a.yaml:1: expected a map, found `{MASK}`"));
     assert!(error_at("kind: Secret\n---\nname: @shown", "it is wrong").render(false).contains("name: @shown"));
 }
+
+#[test]
+fn a_config_maps_literal_is_secret_only_by_its_name() {
+    let secrets = Redactor::of_a_cell();
+    secrets.learn_text("kubectl create configmap a --from-literal=phase=Failed --from-literal=token=marmot");
+    secrets.learn_text(
+        "kubectl create cm a --from-literal b=Running && kubectl create secret generic a --from-literal=b=beaver",
+    );
+    assert_eq!(secrets.redact("Failed Running marmot beaver"), "Failed Running [redacted] [redacted]");
+}

@@ -11,6 +11,7 @@ const COMMON_PROGRAMS: &str = "kubectl helm kustomize oc kubematrix test [ [[ ! 
 /// After these a command may well go on with the name of a program.
 const LAUNCHERS: [&str; 12] =
     ["timeout", "env", "xargs", "sudo", "exec", "nohup", "time", "docker", "podman", "ssh", "watch", "go"];
+const SELDOM_FAIL: [&str; 7] = ["echo", "printf", "sleep", "trap", "set", "true", "date"];
 const OPERATORS: [&str; 9] = ["|", "||", "&&", ";", ">", ">>", "<", "2>&1", "&"];
 /// These take such words as arguments.
 const TAKE_OPERATORS: [&str; 9] = ["find", "ssh", "watch", "tr", "expr", "test", "[", "cut", "parallel"];
@@ -27,16 +28,26 @@ pub fn operator_among(words: &[&str]) -> Option<InputError> {
     Some(warning.help("write the command as text"))
 }
 
-/// A warning if a list of arguments gives a shell several commands, of which only the last would count.
+/// A warning if a command's words give a shell several commands, of which only the last would count.
 pub fn lenient_shell(words: &[&str]) -> Option<InputError> {
-    let ["bash" | "sh", "-c", text, ..] = words else { return None };
-    let shell = ShellText::parse(text);
-    let statements = children(shell.root()).into_iter().filter(|node| is_statement(*node)).count();
-    if statements < 2 || text.contains("set -e") {
+    let at = words.iter().position(|word| matches!(word.rsplit('/').next(), Some("bash" | "sh")))?;
+    let flags = words[at + 1..].iter().take_while(|word| word.starts_with('-')).copied().collect::<Vec<_>>();
+    let text = words.get(at + 1 + flags.len())?;
+    let has_flag = |letter: char| flags.iter().any(|flag| !flag.starts_with("--") && flag.contains(letter));
+    if !has_flag('c') || has_flag('e') || text.contains("set -e") || text.contains("$?") {
         return None;
     }
-    let warning = InputError::new("this shell goes on after a failure, so only its last command counts");
-    Some(warning.help("write the command as text, or give the shell `-ec`"))
+    let shell = ShellText::parse(text);
+    let mut statements = children(shell.root());
+    statements.retain(|node| is_statement(*node) && !is_background(*node));
+    statements.pop();
+    let may_fail = |statement: &Node<'_>| {
+        let is_handled = shell.spelling(*statement).contains("||");
+        let is_simple = matches!(statement.kind(), "command" | "pipeline" | "list" | "redirected_statement");
+        is_simple && !is_handled && shell.names(*statement).iter().any(|name| !SELDOM_FAIL.contains(name))
+    };
+    let warning = InputError::new(format!("`{}` goes on after a failure, so only its last command counts", words[at]));
+    statements.iter().any(may_fail).then(|| warning.help("give it `-ec`"))
 }
 
 /// A warning if YAML has joined a line that looks like a command of its own to the one before it. `written` is the
@@ -125,6 +136,17 @@ impl ShellText {
             }
         }
         false
+    }
+
+    /// A warning if one of its commands starts a shell that goes on after a failure.
+    pub(crate) fn lenient_inner_shell(&self) -> Option<InputError> {
+        for command in descendants(self.root()).into_iter().filter(|node| node.kind() == "command") {
+            let words = shlex::split(self.spelling(command)).unwrap_or_default();
+            if let Some(warning) = lenient_shell(&words.iter().map(String::as_str).collect::<Vec<_>>()) {
+                return Some(warning);
+            }
+        }
+        None
     }
 
     /// A warning if it leaves a background job no time, or waits in the way that ignores how its jobs ended.

@@ -69,3 +69,12 @@ fn an_operator_in_a_list_is_warned_of_unless_a_program_takes_it() {
     assert!(["a | b", "a && b", "a > b", "kubectl exec a -- b | c"].into_iter().all(warns));
     assert!(!["a b|c", "find . -exec a ;", "awk -F | a", "tr | ,"].into_iter().any(warns));
 }
+
+#[test]
+fn an_inner_shell_is_warned_of_if_it_would_pass_over_a_failure() {
+    let warns = |text: &str| ShellText::parse(text).lenient_inner_shell().is_some();
+    assert!(["a | xargs -I{} sh -c 'b {}; echo c'", "kubectl exec a -- /bin/bash -lc \"b; c\""].into_iter().all(warns));
+    for text in ["sh -ec 'a; b'", "sh -c 'echo a; b'", "sh -c 'a || exit 1; b'", "sh -c 'a && b'", "bash a.sh 'b; c'"] {
+        assert!(!warns(text), "{text}");
+    }
+}

@@ -55,7 +55,7 @@ struct Place {
     fate: Fate,
     /// In `$(…)` or `<(…)`, where a failure does not end the script.
     is_substituted: bool,
-    /// In a function, a group or a loop whose status is tested or lost, for which bash turns errexit off.
+    /// In a function, a group or a loop whose status is tested or lost, or after `set +e`, where errexit is off.
     is_unguarded: bool,
     /// In a background job whose status nothing asks for.
     is_abandoned: bool,
@@ -127,7 +127,7 @@ impl Walk<'_> {
         if place.depth > DEPTH_LIMIT {
             return;
         }
-        let place = Place { depth: place.depth + 1, ..place };
+        let mut place = Place { depth: place.depth + 1, ..place };
         let statements: Vec<Node<'_>> = nodes.iter().copied().filter(|node| is_statement(*node)).collect();
         for (index, statement) in statements.iter().enumerate() {
             if statement.end_byte() > self.understood_length {
@@ -143,7 +143,15 @@ impl Walk<'_> {
                 Some(_) => Fate::Dropped,
             };
             self.statement(*statement, place.with(fate));
+            place.is_unguarded |= self.ends_errexit(*statement);
         }
+    }
+
+    /// Whether it is a `set +e` that nothing undoes. One that is undone was meant for just the lines between.
+    fn ends_errexit(&self, statement: Node<'_>) -> bool {
+        let rest = &self.shell.text[statement.start_byte()..];
+        let is_undone = rest.contains("set -e") || rest.contains("set -o errexit");
+        (rest.starts_with("set +e") || rest.starts_with("set +o errexit")) && !is_undone
     }
 
     fn background(&mut self, job: Node<'_>, place: Place) {
