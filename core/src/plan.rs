@@ -1,7 +1,7 @@
 //! The cells of a run. A plan depends only on the input, so every machine makes the same one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexSet;
@@ -140,12 +140,15 @@ impl Plan {
                 plan.cells.push(Cell { subject: subject.clone(), command: Some(row.command.clone()), ..cell });
             }
         }
-        let (id, content_id) = ids(&plan.cells, overrides);
+        let (id, content_id) = ids(None, &plan.cells, overrides);
         // `check .` is another question in another folder. Shards of it may run in folders of any name.
         for cell in &mut plan.cells {
             let folder = folder_in_project(config, &cell.variant.scenario.dir);
             if !folder.as_os_str().is_empty() {
                 cell.subject += &format!(" in {}/", folder.display());
+            }
+            if let Some(path) = unusual_config(config) {
+                cell.subject += &format!(" under {}", path.display());
             }
         }
         Ok(Self { id, content_id, filtered: false, warnings: Vec::new(), scenarios: rows.len(), ..plan })
@@ -176,7 +179,7 @@ impl Plan {
         if !errors.is_empty() {
             return Err(errors);
         }
-        let (id, content_id) = ids(&cells, selection.overrides);
+        let (id, content_id) = ids(unusual_config(config).as_deref(), &cells, selection.overrides);
 
         let known = discover::all(config).unwrap_or_default();
         let has_all = known.values().all(|file| scenarios.iter().any(|scenario| scenario.file() == file));
@@ -210,6 +213,12 @@ fn folder_in_project<'a>(config: &Config, dir: &'a Path) -> &'a Path {
     below_top.unwrap_or(Path::new(dir.file_name().unwrap_or_default()))
 }
 
+/// The configuration's path in the project, unless it is the matrix.toml at its top. Each asks questions of its own.
+fn unusual_config(config: &Config) -> Option<PathBuf> {
+    let path = folder_in_project(config, &config.root).join(config.path.as_ref()?.file_name()?);
+    (path != Path::new("matrix.toml")).then_some(path)
+}
+
 fn without_secrets(subject: &str, variant: &Variant) -> String {
     let secrets = Redactor::of_a_cell();
     variant.teach_secrets(&secrets);
@@ -225,8 +234,8 @@ pub(crate) fn variables_of(id: &str) -> Option<&str> {
 }
 
 /// The `id` and the `content_id` of a plan.
-fn ids(cells: &[Cell], overrides: &Overrides) -> (String, String) {
-    let mut keys = Vec::new();
+fn ids(config: Option<&Path>, cells: &[Cell], overrides: &Overrides) -> (String, String) {
+    let mut keys = Vec::from_iter(config.map(|path| json!(path.to_string_lossy())));
     for cell in cells {
         let (name, axes) = (&cell.variant.scenario.name, cell.variant.shown_axes());
         keys.push(json!([name, axes, cell.kubernetes]));

@@ -3,7 +3,7 @@
 //! A result answers a question: a row on a version, as a whole or in part, on some kind of node and perhaps with a hop.
 //! A failure gives way only to a verdict on a question that asks at least as much.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{CellResult, Exit, NodeKind, Reason, Status, TestResult};
 
@@ -20,6 +20,32 @@ pub enum Succession {
 }
 
 pub fn succession(earlier: &CellResult, later: &CellResult) -> Succession {
+    match by_question(earlier, later) {
+        Succession::Replaced if leaves_out_a_failed_test(later, earlier) => Succession::PartReplaced,
+        other => other,
+    }
+}
+
+/// Whether the same sources gave fewer tests, as when the environment filters them, and a failed one is not among them.
+fn leaves_out_a_failed_test(later: &CellResult, earlier: &CellResult) -> bool {
+    let ran = |cell: &CellResult| -> HashSet<String> {
+        cell.tests.iter().filter(|test| test.status.ran()).map(|test| test.name.clone()).collect()
+    };
+    let (before, now) = (ran(earlier), ran(later));
+    let has_same_sources = earlier.stale == later.stale && earlier.content_id == later.content_id;
+    if !has_same_sources || now.is_empty() || !now.is_subset(&before) {
+        return false;
+    }
+    // A package has a row of its own only while it fails.
+    let mut asked: HashSet<&str> = now.iter().map(String::as_str).collect();
+    for name in &now {
+        asked.extend(name.match_indices('/').map(|(at, _)| &name[..at]));
+    }
+    earlier.tests.iter().any(|test| test.status == Status::Failed && !asked.contains(test.name.as_str()))
+}
+
+/// Judges by what the two were asked to run.
+fn by_question(earlier: &CellResult, later: &CellResult) -> Succession {
     if earlier.key() != later.key() {
         return Succession::Apart;
     }
@@ -84,7 +110,7 @@ impl CellResult {
     /// What counts once the cell has been tried again in the same run.
     pub fn retried_as(mut self, mut retry: Self) -> Self {
         let attempts = self.attempts + retry.attempts;
-        if succession(&self, &retry) != Succession::Replaced {
+        if by_question(&self, &retry) != Succession::Replaced {
             self.warnings.push(format!("attempt {attempts} gave no verdict: {}", retry.message));
             return Self { attempts, ..self };
         }

@@ -34,6 +34,8 @@ pub struct Opened {
     pub new_since: Vec<Location>,
     /// The parts that were downloaded.
     pub fetched: Vec<Fetched>,
+    /// A digest of standard input, if a part came from there. That has no name to be known by.
+    pub piped: Option<String>,
     /// The first of the release's parts.
     name: String,
     /// Folders of ours, each with what findings call it.
@@ -56,6 +58,8 @@ struct Stock {
     checkouts: HashMap<Commit, PathBuf>,
     /// The files in folders that hold no Kubernetes object.
     skipped: Vec<PathBuf>,
+    /// A digest of standard input, if it has been read.
+    piped: Option<String>,
 }
 
 struct Opening<'a> {
@@ -138,6 +142,9 @@ impl Opening<'_> {
                 self.stock.releases.insert(key.clone(), release);
             }
             all.append(&self.stock.releases[&key]);
+            if *location == Location::StandardInput {
+                self.opened.piped.clone_from(&self.stock.piped);
+            }
             if let Some(fetched) = self.stock.fetched.get(location).filter(|it| !self.opened.fetched.contains(it)) {
                 self.opened.fetched.push(fetched.clone());
             }
@@ -148,7 +155,7 @@ impl Opening<'_> {
     async fn load(&mut self, location: &Location) -> Result<Release> {
         let Inputs { inputs, skipped } = match location {
             Location::Local(path) => input::read(path)?,
-            Location::StandardInput => read_standard_input()?,
+            Location::StandardInput => self.read_standard_input()?,
             Location::Commit(_) => bail!(InputError::new(format!("only the previous release can be {location}"))),
             Location::Published(address) => {
                 let (release, fetched) = published::open(address, self.context, self.parts.ignore_kube_version).await?;
@@ -162,6 +169,15 @@ impl Opening<'_> {
             release.add(input, self.context, self.versions, self.parts.ignore_kube_version).await?;
         }
         Ok(release)
+    }
+
+    fn read_standard_input(&mut self) -> Result<Inputs, InputError> {
+        let source = Source::from_reader(Path::new("<stdin>"), std::io::stdin().lock(), MANIFEST_LIMIT)?;
+        self.stock.piped = Some(kubematrix_core::text::digest(&source.text, 8));
+        match input::file(&source)? {
+            Some(file) => Ok(Inputs { inputs: vec![file], skipped: Vec::new() }),
+            None => Err(InputError::new("standard input holds no Kubernetes object")),
+        }
     }
 
     /// Those of the release's paths that exist at a commit, in a checkout of it.
@@ -186,13 +202,5 @@ impl Opening<'_> {
             }
         }
         Ok(found)
-    }
-}
-
-fn read_standard_input() -> Result<Inputs, InputError> {
-    let source = Source::from_reader(Path::new("<stdin>"), std::io::stdin().lock(), MANIFEST_LIMIT)?;
-    match input::file(&source)? {
-        Some(file) => Ok(Inputs { inputs: vec![file], skipped: Vec::new() }),
-        None => Err(InputError::new("standard input holds no Kubernetes object")),
     }
 }

@@ -124,3 +124,14 @@ fn an_api_that_was_called_is_a_deprecation_only_if_a_later_version_lacks_it() {
         [r#"Removed in 1.16: ["a was called by manager"]"#, r#"Removed by 1.22: ["b was called by manager"]"#]
     );
 }
+
+#[test]
+fn a_failed_test_stays_if_the_same_sources_later_run_without_it() {
+    let failed = suite("1.22", &[("pkg/a", Passed), ("pkg/b", Failed)]);
+    let fewer = suite("1.22", &[("pkg/a", Passed)]);
+    assert_eq!(failed.followed_by(&fewer).status, Failed);
+    assert_eq!(failed.followed_by(&suite("1.22", &[("pkg/a", Passed), ("pkg/b", Skipped)])).status, Failed);
+    // After an edit the test may be gone, and a package that no longer fails has no row.
+    assert_eq!(CellResult { stale: true, ..failed }.followed_by(&fewer).status, Passed);
+    assert_eq!(suite("1.22", &[("pkg/a", Passed), ("pkg", Failed)]).followed_by(&fewer).status, Passed);
+}

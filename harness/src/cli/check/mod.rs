@@ -8,7 +8,7 @@ use std::str::FromStr;
 use kubematrix_core::backend::Backend;
 use kubematrix_core::diagnostic::{InputError, shown};
 use kubematrix_core::release::render::{self, Entry, Format, Look};
-use kubematrix_core::release::{FindingType, Phase};
+use kubematrix_core::release::{FindingType, Location, Phase};
 use kubematrix_core::report::text::some_of;
 use kubematrix_core::results::Results;
 use kubematrix_core::scenario::Overrides;
@@ -115,6 +115,12 @@ pub async fn run(args: Args, config: &ConfigFlag) -> Ending {
     refuse_borrowed_cluster(args.backend)?;
     if args.run.only_failed && args.out.is_none() {
         return Err(InputError::new("--only-failed needs --out, with the results of an earlier run").into());
+    }
+    let Question { paths, from, with, .. } = &args.question;
+    let is_piped = paths.iter().chain(from).chain(with).any(|path| Location::parse(path) == Location::StandardInput);
+    if args.run.only_failed && is_piped {
+        let error = InputError::new("--only-failed cannot tell which earlier row standard input stands for");
+        return Err(error.help("save it to a file").into());
     }
     let mut session = Session::open(config.load()?, &Clusters::only(args.backend))?;
     let ending = check(&mut session, args).await;

@@ -218,7 +218,9 @@ impl<'a> Planner<'a> {
         let mut generated = Vec::new();
         for row in rows {
             let scenario = self.scenario(row)?;
-            let subject = shell_line(self.words(row, Location::to_string));
+            let mut words = self.words(row, Location::to_string);
+            words.extend(row.opened.piped.iter().map(|digest| format!("input={digest}")));
+            let subject = shell_line(words);
             generated.push(GeneratedRow {
                 scenario,
                 versions: row.versions.clone(),

@@ -48,3 +48,13 @@ fn only_failed_after_an_edit_runs_what_changed_and_keeps_the_failure_in_view() {
     assert!(project.read("reports/summary.md").contains("mended"));
     assert_eq!((project.read("scenarios/same/runs"), ran.cell("same").stale), ("\n".into(), true));
 }
+
+#[test]
+fn the_runs_of_two_configurations_do_not_merge() {
+    let project = Project::new("1.21", "");
+    let usual = project.scenario("a", FAILS).matrix(&[]).results;
+    let other = project.file("ha.toml", &project.read("matrix.toml")).path("ha.toml");
+    let other = project.try_matrix("ha", &["--config", other.to_str().unwrap()]).unwrap().results;
+    let merged = report::merge(&[(project.path("reports"), usual), (project.path("ha"), other)]);
+    assert!(merged.err().unwrap().to_string().contains("come from different plans"));
+}

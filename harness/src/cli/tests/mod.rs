@@ -62,8 +62,8 @@ impl Project {
     fn try_matrix(&self, out: &str, flags: &[&str]) -> Result<Ran, String> {
         let out = self.path(out);
         let words = [&["kubematrix", "matrix", "--out", out.to_str().unwrap()], flags].concat();
-        let Command::Matrix(args) = Cli::parse_from(words).command else { unreachable!() };
-        let config = Config::load(None, self.0.path()).map_err(|error| error.to_string())?;
+        let Cli { command: Command::Matrix(args), config, .. } = Cli::parse_from(words) else { unreachable!() };
+        let config = Config::load(config.as_deref(), self.0.path()).map_err(|error| error.to_string())?;
         let empty = Empty::default();
         let run = matrix::run_in(args, config, |config, _| Ok(Session::with_providers(config, empty.as_process())?));
         let exit = tokio::runtime::Runtime::new().unwrap().block_on(run).map_err(|error| match error {

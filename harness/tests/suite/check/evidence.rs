@@ -104,3 +104,15 @@ fn a_killed_check_keeps_its_finished_rows_and_goes_on_from_there() {
     let ran = run(&project, &format!("{line} --only-failed"), 0);
     assert!(ran.cells().len() == 4 && !ran.stderr.contains("works 1.22 a.yaml"), "{}", ran.stderr);
 }
+
+#[test]
+fn two_inputs_from_a_pipe_are_two_questions() {
+    let project = folder(&[("a.yaml", CONFIG_MAP), ("b.yaml", &CONFIG_MAP.replace("name: a", "name: b"))]);
+    for name in ["a", "b"] {
+        // No source has the version, so nothing boots.
+        let mut check = project.command(&["check", "-", "--k8s=1.13", "--out", name]);
+        finish(&project, check.stdin(fs::File::open(project.path(&format!("{name}.yaml"))).unwrap()), 3);
+    }
+    assert_eq!(run(&project, "report a b --out reports", 3).cells().len(), 2);
+    assert!(run(&project, "check - --only-failed --out a", 2).stderr.contains("standard input"));
+}
