@@ -223,9 +223,26 @@ fn without_secrets(subject: &str, variant: &Variant) -> String {
     let secrets = Redactor::of_a_cell();
     variant.teach_secrets(&secrets);
     match shlex::split(subject) {
-        Some(words) => secrets.command_line(&words),
+        Some(words) => secrets.command_line(&words.iter().map(|word| veiled(word, &secrets)).collect::<Vec<_>>()),
         None => secrets.redact(subject),
     }
+}
+
+/// Only rendering shows whether a value of `--set` goes into a Secret, and a subject is stored before that. So a value
+/// that is not known to be secret stands as a few digits of its digest, which tell it from others.
+fn veiled(word: &str, secrets: &Redactor) -> String {
+    let Some(settings) = word.strip_prefix("--set=") else { return word.into() };
+    let mut parts = Vec::new();
+    for setting in settings.split(',') {
+        let (name, value) = setting.split_at(setting.find('=').map_or(0, |at| at + 1));
+        let is_masked_anyway = is_secret_name(name.trim_end_matches('=')) || secrets.redact(value) != value;
+        let is_plain = value.len() < 4 || ["true", "false", "null"].contains(&value);
+        parts.push(match is_masked_anyway || is_plain {
+            true => setting.to_owned(),
+            false => format!("{name}@{}", text::digest(value, 4)),
+        });
+    }
+    format!("--set={}", parts.join(","))
 }
 
 /// The part of a plan's id that stands for its `--var` values.

@@ -8,7 +8,9 @@ mod words;
 
 pub use self::failure::{Cause, Failure};
 pub use self::outcome::Outcome;
-pub use self::words::{NOBODY_SERVES, NOT_LISTENING, is_overload, is_shell_complaint, is_warning};
+pub use self::words::{
+    NOBODY_SERVES, NOT_LISTENING, is_misuse_of_kubectl, is_overload, is_shell_complaint, is_warning,
+};
 
 #[cfg(test)]
 mod tests;

@@ -27,6 +27,13 @@ pub fn is_shell_complaint(line: &str) -> bool {
     line.len() < 1000 && line.contains(": ") && COMPLAINT.is_match(line)
 }
 
+/// Whether kubectl says in this line that it was called wrongly, and so has asked the server nothing.
+pub fn is_misuse_of_kubectl(line: &str) -> bool {
+    let Some(error) = line.strip_prefix("error: ").or(line.strip_prefix("Error: ")) else { return false };
+    let lacks_file = error.starts_with("the path \"") && error.ends_with("does not exist");
+    lacks_file || ["unknown flag", "unknown shorthand flag", "unknown command"].iter().any(|it| error.starts_with(it))
+}
+
 /// Whether an API server says in these words, which a client may quote, that it had no time for a request. That is no
 /// verdict on the request.
 pub fn is_overload(words: &str) -> bool {

@@ -39,12 +39,26 @@ impl Location {
         }
     }
 
+    /// Whether it can be read only once, and its name says nothing of what it holds, as with `-` and `<(…)`.
+    pub fn is_pipe(&self) -> bool {
+        match self {
+            Self::Local(path) => {
+                path.metadata().is_ok_and(|data| !data.is_file() && !data.is_dir()) || is_descriptor(path)
+            }
+            other => *other == Self::StandardInput,
+        }
+    }
+
     pub fn local(&self) -> Option<&Path> {
         match self {
             Self::Local(path) => Some(path),
             _ => None,
         }
     }
+}
+
+fn is_descriptor(path: &Path) -> bool {
+    path.starts_with("/dev/fd") || path == Path::new("/dev/stdin")
 }
 
 impl fmt::Display for Location {

@@ -30,6 +30,16 @@ pub enum Origin {
     },
 }
 
+fn events_of(body: &Value) -> Vec<String> {
+    let listed = text(&body["metadata"]["annotations"]["helm.sh/hook"]).to_lowercase();
+    listed.split(',').map(str::trim).filter(|event| !event.is_empty()).map(String::from).collect()
+}
+
+/// Whether an object that a chart renders is one of its tests.
+pub fn is_test_hook(body: &Value) -> bool {
+    events_of(body).iter().any(|event| event.starts_with("test"))
+}
+
 impl Manifest {
     pub fn is_in_crds(&self) -> bool {
         matches!(self.origin, Origin::Chart { in_crds: true, .. })
@@ -40,8 +50,7 @@ impl Manifest {
         if !matches!(self.origin, Origin::Chart { in_crds: false, .. }) {
             return Vec::new();
         }
-        let listed = text(&self.body["metadata"]["annotations"]["helm.sh/hook"]).to_lowercase();
-        listed.split(',').map(str::trim).filter(|event| !event.is_empty()).map(String::from).collect()
+        events_of(&self.body)
     }
 
     pub fn is_hook(&self) -> bool {
@@ -50,7 +59,7 @@ impl Manifest {
 
     /// Whether `helm test` makes it.
     pub fn is_test(&self) -> bool {
-        self.hook_events().iter().any(|event| event.starts_with("test"))
+        self.is_hook() && is_test_hook(&self.body)
     }
 
     pub fn file(&self) -> String {

@@ -34,8 +34,8 @@ pub struct Opened {
     pub new_since: Vec<Location>,
     /// The parts that were downloaded.
     pub fetched: Vec<Fetched>,
-    /// A digest of standard input, if a part came from there. That has no name to be known by.
-    pub piped: Option<String>,
+    /// A digest of each part that came through a pipe, and so has no name to be known by.
+    pub piped: Vec<String>,
     /// The first of the release's parts.
     name: String,
     /// Folders of ours, each with what findings call it.
@@ -58,8 +58,8 @@ struct Stock {
     checkouts: HashMap<Commit, PathBuf>,
     /// The files in folders that hold no Kubernetes object.
     skipped: Vec<PathBuf>,
-    /// A digest of standard input, if it has been read.
-    piped: Option<String>,
+    /// A digest of what each pipe held.
+    piped: HashMap<Location, String>,
 }
 
 struct Opening<'a> {
@@ -142,9 +142,7 @@ impl Opening<'_> {
                 self.stock.releases.insert(key.clone(), release);
             }
             all.append(&self.stock.releases[&key]);
-            if *location == Location::StandardInput {
-                self.opened.piped.clone_from(&self.stock.piped);
-            }
+            self.opened.piped.extend(self.stock.piped.get(location).cloned());
             if let Some(fetched) = self.stock.fetched.get(location).filter(|it| !self.opened.fetched.contains(it)) {
                 self.opened.fetched.push(fetched.clone());
             }
@@ -154,8 +152,14 @@ impl Opening<'_> {
 
     async fn load(&mut self, location: &Location) -> Result<Release> {
         let Inputs { inputs, skipped } = match location {
+            Location::Local(path) if location.is_pipe() => {
+                self.piped(location, &Source::read(path, MANIFEST_LIMIT)?)?
+            }
             Location::Local(path) => input::read(path)?,
-            Location::StandardInput => self.read_standard_input()?,
+            Location::StandardInput => {
+                let source = Source::from_reader(Path::new("<stdin>"), std::io::stdin().lock(), MANIFEST_LIMIT)?;
+                self.piped(location, &source)?
+            }
             Location::Commit(_) => bail!(InputError::new(format!("only the previous release can be {location}"))),
             Location::Published(address) => {
                 let (release, fetched) = published::open(address, self.context, self.parts.ignore_kube_version).await?;
@@ -171,12 +175,12 @@ impl Opening<'_> {
         Ok(release)
     }
 
-    fn read_standard_input(&mut self) -> Result<Inputs, InputError> {
-        let source = Source::from_reader(Path::new("<stdin>"), std::io::stdin().lock(), MANIFEST_LIMIT)?;
-        self.stock.piped = Some(kubematrix_core::text::digest(&source.text, 8));
-        match input::file(&source)? {
+    fn piped(&mut self, location: &Location, source: &Arc<Source>) -> Result<Inputs, InputError> {
+        self.stock.piped.insert(location.clone(), kubematrix_core::text::digest(&source.text, 8));
+        let name = location.local().map_or("standard input".into(), shown);
+        match input::file(source)? {
             Some(file) => Ok(Inputs { inputs: vec![file], skipped: Vec::new() }),
-            None => Err(InputError::new("standard input holds no Kubernetes object")),
+            None => Err(InputError::new(format!("{name} holds no Kubernetes object"))),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kubematrix_core::judge::{Failure, Outcome, is_shell_complaint};
+use kubematrix_core::judge::{Failure, Outcome, is_misuse_of_kubectl, is_shell_complaint};
 use kubematrix_core::scenario::{CommandLine, Late};
 use kubematrix_core::shell::{NOTES_VARIABLE, Review, ShellText, Watched};
 use kubematrix_core::yaml::Node;
@@ -85,6 +85,10 @@ impl Unrun {
             outcome.unrun = outcome.unrun.take().or(review.stop);
             for warning in review.warnings {
                 cell.warn(warning);
+            }
+            // Under `!` or `if`, that passes for a refusal of the server's.
+            if let Some(misuse) = said.lines().find(|line| self.shell.is_some() && is_misuse_of_kubectl(line)) {
+                cell.warn(format!("the command succeeded although a part of it was called wrongly: {misuse}"));
             }
             return Ok(());
         };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kubematrix_core::diagnostic::{SETTINGS_LIMIT, Source};
 use kubematrix_core::object::{self, text};
-use kubematrix_core::release::Manifest;
+use kubematrix_core::release::{Manifest, manifest};
 use kubematrix_core::scenario::verbs;
 use kubematrix_core::yaml::{self, Node};
 use serde_json::Value;
@@ -118,8 +118,9 @@ impl<'a> Task<'a> {
         if is_dry_run {
             return Ok(outcome);
         }
-        let is_empty = recorded.is_empty() && previewed.is_empty();
-        if is_empty && (!self.is_local || chart::has_templates(&self.chart)?) {
+        let is_empty = recorded.iter().all(Manifest::is_test) && previewed.iter().all(manifest::is_test_hook);
+        let runs_tests = step.test && !recorded.is_empty();
+        if is_empty && !runs_tests && (!self.is_local || chart::has_templates(&self.chart)?) {
             return Err(Failure::untried("the chart renders no object, so nothing was installed").into());
         }
         if step.wait_served {

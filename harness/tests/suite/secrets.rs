@@ -162,6 +162,19 @@ fn a_chart_that_does_not_render_shows_no_value_that_was_set_for_a_secret() {
 }
 
 #[test]
+fn a_value_that_only_rendering_shows_to_be_secret_is_not_stored() {
+    let project = Project::new("1.22", "");
+    project.file("web/Chart.yaml", "{apiVersion: v2, name: web, version: 0.1.0}");
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  \
+               - {name: a, image: a, env: {{ toJson .Values.extra }} }";
+    project.file("web/templates/a.yaml", pod);
+    let set = ["--set=extra[0].name=DB_PASSWORD", "--set=extra[0].value=marmot-1"];
+    let ran = project.run(&[&["check", "web", "--phases=install", "--out=reports"], &set[..]].concat());
+    assert!(ran.exits(0).cells()[0]["subject"].as_str().unwrap().contains("extra[0].value=@"));
+    assert_lacks(&output(&project, ran), &["marmot"]);
+}
+
+#[test]
 fn bad_input_is_refused_without_its_secret() {
     let project = Project::new("1.22", "");
     project.file("secret.yaml", "apiVersion: v1\nkind: Secret\nmetadata:\n  name: db\nstringData:\n  p: @marmot-1");

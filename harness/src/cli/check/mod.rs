@@ -117,9 +117,9 @@ pub async fn run(args: Args, config: &ConfigFlag) -> Ending {
         return Err(InputError::new("--only-failed needs --out, with the results of an earlier run").into());
     }
     let Question { paths, from, with, .. } = &args.question;
-    let is_piped = paths.iter().chain(from).chain(with).any(|path| Location::parse(path) == Location::StandardInput);
+    let is_piped = paths.iter().chain(from).chain(with).any(|path| Location::parse(path).is_pipe());
     if args.run.only_failed && is_piped {
-        let error = InputError::new("--only-failed cannot tell which earlier row standard input stands for");
+        let error = InputError::new("--only-failed cannot tell which earlier row a pipe stands for");
         return Err(error.help("save it to a file").into());
     }
     let mut session = Session::open(config.load()?, &Clusters::only(args.backend))?;

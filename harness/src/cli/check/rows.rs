@@ -92,6 +92,11 @@ impl<'a> Planner<'a> {
         }
         for row in &rows {
             for file in self.values_of(row) {
+                if Location::parse(&file).is_pipe() {
+                    let error =
+                        InputError::new(format!("{} is a pipe, but Helm reads values again and again", shown(&file)));
+                    return Err(error.help("save it to a file").into());
+                }
                 yaml::read_file(&file, MANIFEST_LIMIT)?;
             }
         }

@@ -28,6 +28,9 @@ pub async fn until_ready(
         if matches!(state, Progress::Failed(_)) {
             cell.health.seen_failing.lock().insert(object::uid(awaited).to_owned());
         }
+        if awaited["spec"]["replicas"] == 0 && awaited["metadata"]["generation"] == 1 {
+            cell.warn(format!("step `{}`: {} was made with no replicas", call.name, object::title(awaited)));
+        }
         state
     };
     let mut poll = call.poll(millis(PAUSE_MILLIS));

@@ -108,11 +108,13 @@ fn a_killed_check_keeps_its_finished_rows_and_goes_on_from_there() {
 #[test]
 fn two_inputs_from_a_pipe_are_two_questions() {
     let project = folder(&[("a.yaml", CONFIG_MAP), ("b.yaml", &CONFIG_MAP.replace("name: a", "name: b"))]);
-    for name in ["a", "b"] {
-        // No source has the version, so nothing boots.
-        let mut check = project.command(&["check", "-", "--k8s=1.13", "--out", name]);
-        finish(&project, check.stdin(fs::File::open(project.path(&format!("{name}.yaml"))).unwrap()), 3);
+    // No source has the version, so nothing boots.
+    for (out, input) in [("a", "- <a.yaml"), ("b", "- <b.yaml"), ("c", "<(cat a.yaml)"), ("d", "<(cat b.yaml)")] {
+        let mut shell = Command::new("bash");
+        shell.args(["-c", &format!("\"$0\" check --k8s=1.13 --out {out} {input}"), env!("CARGO_BIN_EXE_kubematrix")]);
+        finish(&project, shell.current_dir(project.path("")).env("KUBEMATRIX_SOURCES", "conda-forge"), 3);
     }
-    assert_eq!(run(&project, "report a b --out reports", 3).cells().len(), 2);
-    assert!(run(&project, "check - --only-failed --out a", 2).stderr.contains("standard input"));
+    assert_eq!(run(&project, "report a b c d --out reports", 3).cells().len(), 4);
+    assert!(run(&project, "check - --only-failed --out a", 2).stderr.contains("a pipe"));
+    assert!(run(&project, "check a.yaml --values /dev/stdin --k8s=1.13", 2).stderr.contains("is a pipe"));
 }

@@ -88,7 +88,8 @@ impl Trial<'_> {
 
     /// Values that switch everything off must not pass for a check of a chart.
     fn empty_charts(&self) -> Result<Vec<Finding>> {
-        if !self.applied.is_empty() || self.attempts.iter().any(|attempt| !attempt.rendered.is_empty()) {
+        let mut all = self.applied.iter().chain(self.attempts.iter().flat_map(|attempt| &attempt.rendered));
+        if all.any(|manifest| !manifest.is_test()) {
             return Ok(Vec::new());
         }
         let mut warnings = Vec::new();
