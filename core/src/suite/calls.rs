@@ -66,6 +66,7 @@ impl ToolCall {
 
     fn read(&self, into: &mut Collector<'_>) {
         let report = self.folder.join(CALL_REPORT);
+        let report_name = format!("the report of {}", self.tool);
         let output_name = format!("the output of {}", self.tool);
         match self.tool {
             Tool::Go => {}
@@ -75,12 +76,17 @@ impl ToolCall {
                     pytest::read(events, into);
                 }
             }
-            _ if report.exists() => junit::read_file(&report, &format!("the report of {}", self.tool), into),
-            _ => {
+            Tool::Ginkgo if report.exists() => junit::read_file(&report, &report_name, into),
+            Tool::Ginkgo | Tool::Kuttl | Tool::Chainsaw => {
+                let before = into.tally();
+                if report.exists() {
+                    junit::read_file(&report, &report_name, into);
+                }
+                let reported = into.tally().since(before);
                 let Some(file) = into.open(&self.output_file(), &output_name) else { return };
                 let mut lines = Vec::new();
                 each_line(file, |line| lines.push(line.to_owned()));
-                Printed::of(lines.iter().map(String::as_str)).add_to(into, Tally::default());
+                Printed::of(lines.iter().map(String::as_str)).add_to(into, reported);
             }
         }
     }

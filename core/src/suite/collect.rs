@@ -20,6 +20,8 @@ use crate::text;
 const REPORT_LIMIT: u64 = 256 << 20;
 const CASE_LIMIT: usize = 500_000;
 const NAME_LIMIT: usize = 1 << 10;
+/// What a failed test keeps of its message, however many have failed.
+const LEAST_MESSAGE: usize = 200;
 /// How much of one text is held until its case has ended.
 const RAW_LIMIT: usize = 256 << 10;
 
@@ -209,7 +211,7 @@ impl<'a> Collector<'a> {
         let test = TestResult {
             status: case.status,
             seconds: if case.seconds.is_finite() { case.seconds.max(0.0) } else { 0.0 },
-            message: allowance.keep(&case.message, if has_failed { 200 } else { 0 }, self.secrets),
+            message: allowance.keep(&case.message, if has_failed { LEAST_MESSAGE } else { 0 }, self.secrets),
             output: allowance.keep(&case.output, 0, self.secrets),
             ..TestResult::default()
         };
@@ -222,6 +224,28 @@ impl<'a> Collector<'a> {
             Entry::Vacant(place) => {
                 place.insert(test);
             }
+        }
+    }
+
+    /// The name and the status of each row so far.
+    pub(super) fn rows(&self) -> impl Iterator<Item = (&str, Status)> {
+        self.cases.iter().map(|((name, _), test)| (name.as_str(), test.status))
+    }
+
+    pub(super) fn fail_row(&mut self, at: usize, message: &str) {
+        let test = &mut self.cases[at];
+        self.tally.ran += usize::from(!test.status.ran());
+        self.tally.failed += 1;
+        test.status = Status::Failed;
+        test.message = self.failing.keep(message, LEAST_MESSAGE, self.secrets);
+    }
+
+    /// A row that has an output keeps it.
+    pub(super) fn give_output(&mut self, at: usize, output: &str) {
+        let test = &mut self.cases[at];
+        if test.output.is_empty() {
+            let allowance = if test.status == Status::Failed { &mut self.failing } else { &mut self.others };
+            test.output = allowance.keep(output, 0, self.secrets);
         }
     }
 

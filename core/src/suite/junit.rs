@@ -25,6 +25,7 @@ const GINKGO_NODES: [&str; 7] = [
 ];
 /// In a spec's timeline, under `--flake-attempts`.
 const GINKGO_RETRY: &str = "Attempt #1 Failed.  Retrying";
+const GINKGO_FAILED: &str = "[FAILED] ";
 
 /// What an open element is, and so where its text goes.
 enum Open {
@@ -290,8 +291,11 @@ impl Junit<'_, '_> {
             }
             (Some(Open::Message), Some(mut case)) => {
                 let details = std::mem::take(&mut self.details);
+                // Ginkgo's details begin with the message again.
+                let rest = details.strip_prefix(GINKGO_FAILED).and_then(|rest| rest.strip_prefix(&case.message));
+                let details = rest.unwrap_or(&details);
                 if !case.message.contains(details.trim()) {
-                    append(&mut case.message, &(details + "\n"));
+                    append(&mut case.message, &format!("{details}\n"));
                 }
                 self.case = Some(case);
             }

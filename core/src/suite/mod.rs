@@ -5,6 +5,7 @@ mod collect;
 mod flags;
 mod ginkgo;
 mod go;
+mod harness;
 mod junit;
 mod ledger;
 mod names;

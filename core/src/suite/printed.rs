@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::collect::{Case, Collector, Tally, without_colours};
 use super::go::Transcript;
+use super::harness;
 use crate::results::Status;
 
 /// KUTTL and Chainsaw run their tests as subtests of these.
@@ -32,6 +33,8 @@ static OTHER_FAILURE: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Default)]
 pub struct Printed {
     cases: Vec<Case>,
+    /// Those of KUTTL and Chainsaw.
+    harness_tests: Vec<Case>,
     /// The packages whose line `go test` has printed.
     packages: Vec<Case>,
     pytest_runs: Vec<Case>,
@@ -91,15 +94,15 @@ impl Printed {
     fn add_go_tests(&mut self, ended: Vec<Case>) {
         let is_harness = |case: &Case| HARNESSES.contains(&case.name.as_str());
         let has_failed_test = ended.iter().any(|case| case.status == Status::Failed && !is_harness(case));
-        for mut case in ended {
+        for case in ended {
             if is_harness(&case) && (case.status != Status::Failed || has_failed_test) {
                 continue;
             }
             let own_name = HARNESSES.iter().find_map(|harness| case.name.strip_prefix(harness)?.strip_prefix('/'));
-            if let Some(name) = own_name {
-                case.name = name.into();
+            match own_name {
+                Some(name) => self.harness_tests.push(Case { name: name.into(), ..case }),
+                None => self.cases.push(case),
             }
-            self.cases.push(case);
         }
     }
 
@@ -130,6 +133,12 @@ impl Printed {
 
     /// `reported` are the tests in JUnit that the same tools may have written, which says more than their output.
     pub fn add_to(mut self, into: &mut Collector<'_>, reported: Tally) {
+        let harness_tests = std::mem::take(&mut self.harness_tests);
+        if reported.all == 0 {
+            self.cases.extend(harness_tests);
+        } else {
+            harness::complete(harness_tests, reported.failed, into);
+        }
         if self.has_ginkgo_failed && !self.cases.iter().any(|case| case.status == Status::Failed) {
             self.cases.push(Case { name: "Ginkgo".into(), status: Status::Failed, ..Case::default() });
         }

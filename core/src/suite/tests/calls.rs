@@ -83,6 +83,7 @@ fn ginkgos_specs_stand_for_the_go_test_that_runs_them() {
     let specs = ["core passed", "apps [slow] passed", "ingress failed"];
     assert_eq!(rows(&report), specs.map(|spec| format!("p/TestE2E/[It] the cluster serves {spec}")));
     assert_eq!(report.faults, [""; 0]);
+    assert!(report.tests[2].message.starts_with("no v1 Ingress\nIn [It] at: "), "{}", report.tests[2].message);
     // Ginkgo 1 writes no report.
     assert_eq!(rows(&binary(&recording("ginkgo-skipped.txt"), 0)), ["p/TestE2E skipped"]);
 }
@@ -107,4 +108,47 @@ fn a_swallowed_status_that_no_failed_test_explains_is_a_fault() {
     ] {
         assert_eq!(read_with(&[left], "", "").faults.concat(), fault);
     }
+}
+
+/// What KUTTL prints of tests that end so.
+fn kuttl_output(endings: &[(&str, &str)]) -> String {
+    let mut output = String::from("=== RUN   kuttl\n=== RUN   kuttl/harness\n");
+    for (name, _) in endings {
+        output += &format!("=== RUN   kuttl/harness/{name}\n    case.go:1: the log of {name}\n");
+    }
+    output += "--- FAIL: kuttl (1.00s)\n    --- FAIL: kuttl/harness (0.00s)\n";
+    for (name, ending) in endings {
+        output += &format!("        --- {ending}: kuttl/harness/{name} (0.10s)\n");
+    }
+    output
+}
+
+fn read_kuttl(endings: &[(&str, &str)], cases: &str) -> Report {
+    let xml = format!("<testsuite>{cases}</testsuite>");
+    read_with(&[(Tool::Kuttl, &kuttl_output(endings), Some(&xml), Some(1))], "", "")
+}
+
+const BAD: &str = "<testcase classname='t' name='bad'><failure message='in step 0'/></testcase>";
+
+#[test]
+fn a_failure_that_kuttl_only_prints_gets_its_row() {
+    let endings = [("bad", "FAIL"), ("stuck_cleanup", "FAIL"), ("good", "PASS"), ("unloadable", "FAIL")];
+    let cases = format!("{BAD}<testcase classname='t' name='stuck cleanup'/><testcase classname='t' name='good'/>");
+    let expected = ["t/bad failed", "t/stuck cleanup failed", "t/good passed", "unloadable failed"];
+    let report = read_kuttl(&endings, &cases);
+    assert_eq!((rows(&report), report.faults.len()), (expected.map(String::from).to_vec(), 0));
+    assert_eq!([&report.tests[0].message, &report.tests[0].output], ["in step 0", "case.go:1: the log of bad"]);
+    assert_has(&report.tests[1].message, "the log of stuck_cleanup");
+    assert_eq!(report.tests[2].output, "case.go:1: the log of good");
+    // Called by its path, with a report of its own.
+    assert_eq!(rows(&read_with(&[], &cases, &kuttl_output(&endings))), expected);
+}
+
+#[test]
+fn kuttls_twins_get_another_row_only_for_a_failure_that_the_report_lacks() {
+    let cases = format!("<testcase classname='a' name='bad'/>{BAD}");
+    assert_eq!(rows(&read_kuttl(&[("bad", "FAIL"), ("bad#01", "PASS")], &cases)), ["a/bad passed", "t/bad failed"]);
+    let both = read_kuttl(&[("bad", "FAIL"), ("bad#01", "FAIL")], &cases);
+    assert_eq!(rows(&both), ["a/bad passed", "t/bad failed", "bad#01 failed"]);
+    assert_eq!(rows(&read_kuttl(&[("t[bad]", "FAIL")], BAD)), ["t/bad failed"]);
 }

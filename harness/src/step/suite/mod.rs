@@ -128,7 +128,7 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, suite: &Suite) -> Result<
         // As when make finds the target up to date.
         faults.push("no test ran, though the same command has run tests before".into());
     } else if has_only_its_status {
-        cell.caveat("the suite wrote no JUnit, so only its exit status shows that its tests ran and passed");
+        cell.caveat("the suite wrote no JUnit, so it is judged by its exit status alone");
         collector.add_command(call.name, whole_failure(&finished), seconds, outcome.output.clone());
         is_one_test = true;
     }
