@@ -21,6 +21,8 @@ const WARNINGS: usize = 10;
 const LINES: usize = 40;
 /// Of one scenario.
 const TESTS: usize = 200;
+/// No title is cut to fewer columns than this.
+const SHORTEST_TITLE: usize = 60;
 const GAP: &str = "  ";
 /// Stands for `unavailable` where the grid would otherwise be too wide.
 const UNAVAILABLE: &str = "n/a";
@@ -63,6 +65,15 @@ fn wrapped(line: &str) -> Vec<String> {
     }
     lines.push(current);
     lines
+}
+
+/// As much of a title's end as fits. The names of tests begin alike, with their package.
+fn end_of(title: &str, width: usize) -> String {
+    if measure_text_width(title) <= width {
+        return title.into();
+    }
+    let mut ends = title.char_indices().map(|(at, _)| &title[at..]);
+    format!("…{}", ends.find(|end| measure_text_width(end) < width).unwrap_or_default())
 }
 
 /// The first and the last lines of a long text, such as a traceback.
@@ -125,7 +136,8 @@ impl Console<'_> {
         lines
     }
 
-    /// The grid from column `first` on. A title that leaves the cells no room gets a line of its own.
+    /// The grid from column `first` on. A title that leaves the cells no room loses its start, or gets a line of its
+    /// own if too little would be left of it.
     fn table(&self, first: usize) -> Vec<String> {
         let span = first..self.grid.columns.len().min(first + COLUMNS);
         let columns = &self.grid.columns[span.clone()];
@@ -146,10 +158,10 @@ impl Console<'_> {
         let line = |title: &str, cells: &[String]| {
             let cells: String =
                 cells.iter().zip(&widths).map(|(cell, width)| GAP.to_owned() + &pad(cell, *width)).collect();
-            match measure_text_width(title) > title_width {
-                true => format!("{title}\n{}{cells}", pad("", title_width)),
-                false => pad(title, title_width) + &cells,
+            if measure_text_width(title) > title_width && title_width < SHORTEST_TITLE {
+                return format!("{}\n{}{cells}", end_of(title, WIDTH), pad("", title_width));
             }
+            pad(&end_of(title, title_width), title_width) + &cells
         };
         let mut lines = vec![line("scenario", &asked)];
         if exact.iter().any(|version| !version.is_empty()) {

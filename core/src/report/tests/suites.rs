@@ -78,6 +78,14 @@ fn each_test_is_a_row_of_every_report() {
 }
 
 #[test]
+fn a_long_name_keeps_its_end_and_its_row_in_the_console() {
+    let name = format!("example.com/{}TestAPIs/[It] denies a bad schedule", "folder/".repeat(30));
+    let summary = console::summary(&run(vec![suite("1.22", &[(&name, Passed)])]), "".as_ref(), false);
+    let row = summary.lines().find(|line| line.starts_with('…')).unwrap();
+    assert!(row.ends_with("/[It] denies a bad schedule  passed") && row.chars().count() == 120, "{summary}");
+}
+
+#[test]
 fn of_too_many_tests_those_that_failed_keep_their_row() {
     let names: Vec<String> = (0..500).map(|at| format!("t{at}")).collect();
     let tests: Vec<_> =
