@@ -8,7 +8,9 @@ fn check(names: &[&str], flags: &str) -> impl Fn(&str, &str) -> Value + use<> {
     let all: Vec<String> = names.iter().flat_map(|name| [name.to_string(), twin(name)]).collect();
     let project = repository("life", &all.iter().map(String::as_str).collect::<Vec<_>>());
     let paths: Vec<String> = all.iter().map(|name| format!("releases/{name}")).collect();
-    let report = json(run(&project, &format!("check --each {} --jobs 1 --format json {flags}", paths.join(" ")), 1));
+    let ran = run(&project, &format!("check --each {} --jobs 1 --format json {flags}", paths.join(" ")), 1);
+    assert!(!ran.stderr.contains("Namespace/default changed"), "{}", ran.stderr);
+    let report = json(ran);
     let entries = report["versions"].as_array().unwrap().clone();
     for twin in entries.iter().filter(|entry| entry["release"].as_str().unwrap().contains("-fixed")) {
         // Helm replaces that twin's hook at the next install, and leaves it until then.

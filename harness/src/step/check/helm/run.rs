@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Attempt, Deployer, hooks};
-use crate::api::{ApiError, segment};
+use crate::api::{ApiError, segment, tolerating};
 use crate::release::chart::RELEASE;
 use crate::step::check::install::Installer;
 use crate::tools::helm::{Deed, Helm, Order, Record, Trouble};
@@ -48,7 +48,11 @@ impl Deployer<'_> {
         let mut order = Order { deed, release: RELEASE, namespace: self.namespace, flags: flags.into() };
         if matches!(deed, Deed::Install(_)) {
             // `--replace` changes nothing but a second try.
-            order.flags.extend(["--create-namespace".into(), "--replace".into()]);
+            order.flags.push("--replace".into());
+            // Helm 4 would label a namespace that exists, and no reset could undo that to `default`.
+            if !self.has_namespace().await? {
+                order.flags.push("--create-namespace".into());
+            }
         }
         if matches!(deed, Deed::Install(_) | Deed::Upgrade(_)) {
             order.flags.extend(helm.moving(&self.cell.shell, &installer.addresses.moved)?);
@@ -97,6 +101,11 @@ impl Deployer<'_> {
             }
         }
         Ok(())
+    }
+
+    async fn has_namespace(&self) -> Result<bool> {
+        let path = format!("/api/v1/namespaces/{}", segment(self.namespace));
+        Ok(tolerating(404, self.cell.lease.api().get(&path).await)?.is_some())
     }
 
     fn secrets(&self) -> String {
