@@ -133,7 +133,7 @@ impl Baseline {
     /// Removes what is new. It fails if that cannot be done or if anything that was there has changed.
     pub async fn restore(&mut self, cluster: &dyn Cluster) -> Result<()> {
         self.catch_up(cluster);
-        if let Some(name) = &self.edits.forced_crd {
+        if let Some(name) = self.edits.forced_crds.first() {
             bail!("the CRD {name} was changed while it was being deleted, so its objects may still be stored");
         }
         let api = cluster.access().api;
