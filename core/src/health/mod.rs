@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 pub use self::runs::{Lapse, Runs, Unsettled, failing_liveness};
+use crate::matcher::condition::{self, Progress};
 use crate::object::{self, list, text};
 
 const NO_IMAGE: [&str; 4] = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
@@ -22,6 +23,7 @@ pub struct Crash {
     pub namespace: String,
     pub pod: String,
     pub node: String,
+    /// Empty if the kubelet has evicted the Pod and no longer tells of its containers.
     pub container: String,
     /// The runtime's name for this run of the container.
     pub run: String,
@@ -40,6 +42,9 @@ impl Crash {
     /// All but its log.
     pub fn headline(&self) -> String {
         let reason = if self.reason.is_empty() { String::new() } else { format!(" ({})", self.reason) };
+        if self.container.is_empty() {
+            return format!("the kubelet stopped Pod/{}{reason}", self.pod);
+        }
         format!("the container {} of Pod/{} exited with code {}{reason}", self.container, self.pod, self.code)
     }
 }
@@ -92,8 +97,24 @@ pub fn obstacle(pod: &Value) -> Option<Unready> {
     None
 }
 
-/// Whether a workload is meant to have a Pod running now.
-pub fn wants_pods(workload: &Value) -> bool {
+/// Why a workload lacks some of the Pods that it is meant to have running now, if it does.
+pub fn shortfall(workload: &Value) -> Option<String> {
+    if !wants_pods(workload) {
+        return None;
+    }
+    let mut judged = workload.clone();
+    // These keep their old Pods on purpose, so only the number of ready ones counts.
+    if workload["spec"]["paused"] == true || workload["spec"]["updateStrategy"]["type"] == "OnDelete" {
+        judged["status"]["updatedReplicas"] = workload["spec"]["replicas"].clone();
+        judged["status"]["updatedNumberScheduled"] = workload["status"]["desiredNumberScheduled"].clone();
+    }
+    match condition::rollout(&judged) {
+        Progress::Done => None,
+        Progress::Waiting(why) | Progress::Failed(why) => Some(why),
+    }
+}
+
+fn wants_pods(workload: &Value) -> bool {
     let wanted = match object::kind(workload) {
         "Deployment" | "StatefulSet" | "ReplicaSet" | "ReplicationController" => &workload["spec"]["replicas"],
         "DaemonSet" => &workload["status"]["desiredNumberScheduled"],

@@ -121,6 +121,15 @@ impl Container<'_> {
     }
 }
 
+fn crash_in(pod: &Value) -> Crash {
+    Crash {
+        namespace: object::namespace(pod).into(),
+        pod: object::name(pod).into(),
+        node: text(&pod["spec"]["nodeName"]).into(),
+        ..Crash::default()
+    }
+}
+
 /// How many seconds a run lasted.
 fn length(ending: &Value) -> i64 {
     match (time(&ending["startedAt"]), time(&ending["finishedAt"])) {
@@ -139,6 +148,10 @@ impl Runs {
         let mut crashes = Vec::new();
         if object::is_being_deleted(pod) {
             return crashes;
+        }
+        let is_bare_eviction = pod["status"]["reason"] == "Evicted" && containers(pod).is_empty();
+        if is_bare_eviction && self.ended.insert(object::uid(pod).into()) {
+            crashes.push(Crash { reason: words(&pod["status"]), ended: Some(now), was_up: true, ..crash_in(pod) });
         }
         let changed = object::condition(pod, "Ready").and_then(|ready| time(&ready["lastTransitionTime"]));
         for container in containers(pod) {
@@ -196,16 +209,13 @@ impl Runs {
             _ => false,
         };
         Crash {
-            namespace: object::namespace(pod).into(),
-            pod: object::name(pod).into(),
-            node: text(&pod["spec"]["nodeName"]).into(),
             container: container.name().into(),
             run: text(&ending["containerID"]).into(),
             code: ending["exitCode"].as_i64().unwrap_or_default(),
             reason: words(if is_evicted { &pod["status"] } else { ending }),
             ended: time(&ending["finishedAt"]),
             was_up,
-            log: String::new(),
+            ..crash_in(pod)
         }
     }
 

@@ -182,3 +182,28 @@ fn a_workload_that_is_scaled_away_wants_no_pods() {
     assert!(wants_pods(&json!({"kind": "DaemonSet", "status": {"desiredNumberScheduled": 2}})));
     assert!(!wants_pods(&json!({"kind": "Job"})));
 }
+
+#[test]
+fn a_workload_falls_short_until_all_its_pods_are_new_and_ready() {
+    let store = |strategy: &str, ready: u32, updated: u32| {
+        shortfall(&json!({
+            "kind": "StatefulSet", "metadata": {"generation": 2},
+            "spec": {"replicas": 2, "updateStrategy": {"type": strategy}},
+            "status": {"observedGeneration": 2, "replicas": 2, "readyReplicas": ready, "updatedReplicas": updated},
+        }))
+    };
+    assert_eq!(store("RollingUpdate", 2, 2), None);
+    assert_eq!(store("RollingUpdate", 1, 1).unwrap(), "1 of 2 replicas are ready");
+    assert_eq!(store("RollingUpdate", 2, 1).unwrap(), "1 of 2 replicas are updated");
+    assert_eq!(store("OnDelete", 2, 0), None);
+    assert_eq!(store("OnDelete", 0, 0).unwrap(), "0 of 2 replicas are ready");
+}
+
+#[test]
+fn an_eviction_by_the_kubelet_is_a_crash_though_it_names_no_container() {
+    let mut evicted = running("a", true);
+    evicted["status"] = json!({"phase": "Failed", "reason": "Evicted", "message": "its cache is too large"});
+    assert_eq!(crashes(&[running("a", true), evicted.clone(), evicted.clone()]), [true]);
+    let told = Runs::default().see(&evicted, at(0));
+    assert_eq!(told[0].to_string(), "the kubelet stopped Pod/p (Evicted: its cache is too large)");
+}

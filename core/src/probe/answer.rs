@@ -27,7 +27,10 @@ pub fn read_response(bytes: &[u8], is_whole: bool) -> Result<Outcome, String> {
         return Err("the answer was cut short".into());
     }
     let body = String::from_utf8_lossy(&body).into_owned();
-    let refusal = response.code.filter(|code| *code >= 300).map(|code| format!("status {code}: {body}"));
+    let refusal = response.code.filter(|code| *code >= 300).map(|code| match body.trim() {
+        "" => format!("status {code}"),
+        _ => format!("status {code}: {body}"),
+    });
     Ok(Outcome { status: response.code, refusal, output: body.clone(), body, ..Outcome::default() })
 }
 

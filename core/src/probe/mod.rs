@@ -88,6 +88,11 @@ impl History {
         self.gaps.iter().filter(move |gap| allowed.is_zero() || gap.length() > allowed)
     }
 
+    /// How long all outages have lasted together.
+    pub fn downtime(&self) -> Duration {
+        self.gaps.iter().map(Gap::length).sum()
+    }
+
     /// The outage that has not ended.
     pub fn open_gap(&self) -> Option<&Gap> {
         self.gaps.last().filter(|_| self.good < GOOD_IN_A_ROW)

@@ -27,6 +27,7 @@ fn gaps(requests: &str) -> Vec<(i64, u64)> {
 #[test]
 fn an_outage_lasts_until_the_answers_are_good_again() {
     assert_eq!(gaps("++--+++++-+"), [(2, 2), (9, 1)]);
+    assert_eq!(history("++--+++++-+").downtime().as_secs(), 3);
     assert_eq!(gaps("+-++-++-+++++"), [(1, 7)]);
     assert_eq!(gaps("++??++"), []);
     assert_eq!(history("+--+").gaps[0].message, "at 1");

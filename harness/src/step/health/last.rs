@@ -15,8 +15,8 @@ use crate::api::{ApiError, segment};
 use crate::poll::millis;
 use crate::step::Cell;
 
-/// How long a workload with no ready Pod gets to have one again.
-const VACANCY_LIMIT: Duration = Duration::from_secs(30);
+/// How long a workload that lacks Pods gets to have them all.
+const ROLLOUT_LIMIT: Duration = Duration::from_secs(30);
 /// By default a liveness probe takes half a minute to give up, and the container gets as long to stop.
 const LIVENESS_LIMIT: Duration = Duration::from_secs(60);
 /// Readiness lost this near to a step's downtime is put down to that.
@@ -25,65 +25,63 @@ const AROUND_DOWNTIME: SignedDuration = SignedDuration::from_secs(30);
 impl Cell<'_> {
     /// Does what [`Self::watch_young`] does, and looks for missing Pods, failing probes and lost readiness too.
     pub(in crate::step) async fn watch_to_the_end(&self) -> Result<Vec<Broken>, ApiError> {
-        let vacant = self.await_vacant().await?;
+        let shortfalls = self.await_rollouts().await?;
         let mut broken = self.watch_young(Instant::now() + self.step_timeout()).await?;
         if broken.is_empty() && self.await_liveness().await? {
             broken = self.watch_young(Instant::now() + self.step_timeout()).await?;
         }
         if broken.is_empty() {
-            for found in vacant {
-                self.warn(format!("{} was found ready, but in the end it has no ready Pod", found.title));
+            for warning in shortfalls {
+                self.warn(warning);
             }
             self.warn_of_lapses().await?;
         }
         Ok(broken)
     }
 
-    /// Waits a while for the workloads that have no ready Pod, and returns those that still have none.
-    async fn await_vacant(&self) -> Result<Vec<Found>, ApiError> {
-        let deadline = Instant::now() + VACANCY_LIMIT.min(self.step_timeout());
+    /// Waits a while for the workloads that lack Pods, and returns a warning for each that still does.
+    async fn await_rollouts(&self) -> Result<Vec<String>, ApiError> {
+        let deadline = Instant::now() + ROLLOUT_LIMIT.min(self.step_timeout());
         let mut suspects = self.health.record.lock().await.found.clone();
         loop {
-            let mut vacant = Vec::new();
+            let (mut lacking, mut warnings) = (Vec::new(), Vec::new());
             for found in suspects {
-                if self.is_vacant(&found).await? {
-                    vacant.push(found);
+                if let Some(why) = self.shortfall(&found).await? {
+                    warnings.push(format!("{} was found ready, but in the end {why}", found.title));
+                    lacking.push(found);
                 }
             }
-            if vacant.is_empty() || self.has_a_node_out().await {
+            if lacking.is_empty() || self.has_a_node_out().await {
                 return Ok(Vec::new());
             }
             if Instant::now() >= deadline {
-                return Ok(vacant);
+                return Ok(warnings);
             }
-            suspects = vacant;
+            suspects = lacking;
             sleep(millis(500)).await;
         }
     }
 
-    /// Whether a workload wants Pods and has no ready one, nor one whose trouble [`Self::watch_young`] tells of.
-    async fn is_vacant(&self, found: &Found) -> Result<bool, ApiError> {
+    /// Why a workload lacks Pods, unless it has one whose trouble [`Self::watch_young`] tells of.
+    async fn shortfall(&self, found: &Found) -> Result<Option<String>, ApiError> {
         let api = self.api();
         // Its kind may have gone with a CRD or an upgrade.
-        let Ok((_, objects)) = api.select(&found.query).await else { return Ok(false) };
-        let Some(workload) = objects.iter().find(|it| object::uid(it) == found.uid) else { return Ok(false) };
-        if !health::wants_pods(workload) {
-            return Ok(false);
-        }
+        let Ok((_, objects)) = api.select(&found.query).await else { return Ok(None) };
+        let Some(workload) = objects.iter().find(|it| object::uid(it) == found.uid) else { return Ok(None) };
+        let Some(why) = health::shortfall(workload) else { return Ok(None) };
         let mut record = self.health.record.lock().await;
         let lineage = record.owners.lineage(&api, workload).await;
         if self.may_restart(&lineage).await {
-            return Ok(false);
+            return Ok(None);
         }
         let pods = record.pods_of(&api, &found.namespace, std::slice::from_ref(workload)).await?;
         for pod in &pods {
             let is_down = matches!(record.runs.unsettled(pod, Timestamp::now()), Some(Unsettled::Down(_)));
-            let is_told = is_down || health::obstacle(pod).is_some() || record.runs.lapsed(pod).is_some();
-            if is_told || object::has_condition(pod, "Ready", "True") {
-                return Ok(false);
+            if is_down || health::obstacle(pod).is_some() || record.runs.lapsed(pod).is_some() {
+                return Ok(None);
             }
         }
-        Ok(true)
+        Ok(Some(why))
     }
 
     /// Whether a step has left a node stopped or drained.

@@ -60,10 +60,17 @@ impl Cell<'_> {
             lines.push(format!("for {seconds:.1}s during the step `{step}`: {}", self.message_of(gap)));
             said.push(gap.message.clone());
         }
-        if lines.is_empty() {
-            return Ok(format!("{target} was asked {} times; outages: {}", history.requests, history.gaps.len()));
-        }
         let allowed = humantime::format_duration(probe.max_outage);
+        if lines.is_empty() {
+            let (count, downtime) = (history.gaps.len(), history.downtime());
+            if downtime > probe.max_outage {
+                let seconds = downtime.as_secs_f64();
+                self.warn(format!(
+                    "{target} had {count} outages within `maxOutage: {allowed}`, but {seconds:.1}s in all"
+                ));
+            }
+            return Ok(format!("{target} was asked {} times; outages: {count}", history.requests));
+        }
         let outages = some_of(lines, OUTAGES_SHOWN, "\nand ");
         let mut message = format!("with `maxOutage: {allowed}`, {target} was down {outages}");
         if history.open_gap().is_some() {

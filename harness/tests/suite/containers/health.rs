@@ -22,6 +22,8 @@ fn crashes_and_outages_fail_a_cell_and_sound_changes_do_not() {
     }
     let patient = ran.has("waits-for-database", "passed", "").cell("waits-for-database");
     assert!(patient["warnings"][0].as_str().unwrap().ends_with("while it was starting: no database"), "{patient:#}");
+    let short = ran.has("never-scaled", "passed", "").cell("never-scaled");
+    assert!(short["warnings"][0].as_str().unwrap().contains("exceeded quota"), "{short:#}");
 
     let guided = |ready: &str| ran.cells().iter().find(|cell| cell["axes"]["ready"] == ready).unwrap();
     let (sound, unprobed) = (guided("true"), guided("false"));
