@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::collect::{Case, Collector, Tally, without_colours};
@@ -26,6 +27,8 @@ pub struct ToolCall {
     pub folder: PathBuf,
     /// The import path of a Go test binary's package.
     pub package: String,
+    /// The pattern with which a Go test binary was told to choose tests to run.
+    pub pattern: Option<String>,
     /// None until it has ended. For a signal it is 128 and the number, as in a shell.
     pub exit: Option<i32>,
     /// How long the audit log was when it began and when it ended.
@@ -62,6 +65,24 @@ impl ToolCall {
         }
         into.end_first_hand();
         tallies
+    }
+
+    /// A warning for each call that was meant to run tests and found none, which these tools take for a success.
+    pub fn found_none(calls: &[Self], tallies: &[Tally]) -> Vec<String> {
+        let mut warnings = Vec::new();
+        // Of several packages, most may have no match.
+        let mut has_match: IndexMap<&str, bool> = IndexMap::new();
+        for (call, tally) in calls.iter().zip(tallies) {
+            if let Some(pattern) = &call.pattern {
+                *has_match.entry(pattern).or_default() |= tally.all > 0;
+            } else if matches!(call.tool, Tool::Kuttl | Tool::Chainsaw) && tally.all == 0 && call.exit == Some(0) {
+                warnings.push(format!("a call of {} found no test", call.tool));
+            }
+        }
+        for (pattern, _) in has_match.iter().filter(|(_, has_match)| !**has_match) {
+            warnings.push(format!("`go test -run {pattern}` found no test"));
+        }
+        warnings
     }
 
     fn read(&self, into: &mut Collector<'_>) {

@@ -41,6 +41,7 @@ pub struct Printed {
     faults: Vec<String>,
     shows_a_tool: bool,
     has_bare_pass: bool,
+    has_bare_fail: bool,
     /// Its last line says so, also of a suite that did not compile.
     has_ginkgo_failed: bool,
 }
@@ -57,13 +58,18 @@ impl Printed {
         let has_found_none = transcript.outside.contains("testing: warning: no tests to run");
         printed.has_bare_pass &= !has_found_none && transcript.ended.is_empty() && transcript.suites.is_empty();
         printed.shows_a_tool |= has_found_none || !transcript.ended.is_empty() || !transcript.suites.is_empty();
+        let has_go_tests = !transcript.ended.is_empty();
         printed.cases.append(&mut transcript.suites);
         printed.add_go_tests(transcript.ended);
+        if has_go_tests && printed.has_bare_fail && printed.first_failure().is_none() {
+            printed.faults.push("a Go test binary printed FAIL, though the output shows no failed test".into());
+        }
         printed
     }
 
     fn follow(&mut self, line: &str) {
         self.has_bare_pass |= line == "PASS";
+        self.has_bare_fail |= line == "FAIL";
         if line == "Test Suite Failed" {
             self.has_ginkgo_failed = true;
         } else if let Some(unbuilt) = line.contains(" failed]").then(|| UNBUILT.captures(line)).flatten() {
@@ -104,6 +110,12 @@ impl Printed {
                 None => self.cases.push(case),
             }
         }
+    }
+
+    /// The name of a test, a package or a run that has failed.
+    pub fn first_failure(&self) -> Option<&str> {
+        let mut all = self.harness_tests.iter().chain(&self.cases).chain(&self.packages).chain(&self.pytest_runs);
+        all.find(|case| case.status == Status::Failed).map(|case| case.name.as_str())
     }
 
     /// Whether a test tool has run, with or without tests.

@@ -131,6 +131,12 @@ pub fn go_files(args: &Flags, dir: &Path) -> Vec<PathBuf> {
     GO_FILES.iter().filter_map(|flag| args.value(flag)).map(|file| dir.join(file)).collect()
 }
 
+/// A Go test binary's `-run` pattern, unless that is only there to keep its tests from running.
+pub fn go_choice(args: &Flags) -> Option<String> {
+    let has_other_work = ["test.bench", "test.fuzz", "test.list"].iter().any(|flag| args.has(flag));
+    args.value("test.run").filter(|pattern| *pattern != "^$" && !has_other_work).map(String::from)
+}
+
 /// What is known of a Go test binary.
 pub struct GoBinary<'a> {
     pub package: &'a str,

@@ -1,4 +1,4 @@
-//! Test tools that a command called and that were not there. They leave only a line in its output.
+//! Test tools that never started, for want of the program or its folder. They leave only a line in the output.
 
 use std::sync::LazyLock;
 
@@ -16,6 +16,11 @@ static MISSING: LazyLock<Regex> = LazyLock::new(|| {
         .expect("it is valid")
 });
 
+/// As dash and bash say it.
+static NO_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\S+: (?:line )?\d+: cd: (?:can't cd to .+|.+: No such file or directory)$").expect("it is valid")
+});
+
 /// What some output says of tools that never started.
 #[derive(Debug, Default)]
 pub struct Unstarted {
@@ -29,6 +34,9 @@ impl Unstarted {
     pub fn of(output: &str, has_tests: bool) -> Self {
         let lines: Vec<&str> = output.lines().map(str::trim_end).collect();
         let mut unstarted = Self::default();
+        for line in lines.iter().filter(|line| NO_FOLDER.is_match(line)) {
+            unstarted.warnings.push(format!("a folder was missing, so some tests may not have run: {line}"));
+        }
         let Some(last) = lines.iter().rposition(|line| MISSING.is_match(line)) else { return unstarted };
         let has_later_tests = shows_tests(&lines[last..]);
         // Tests whose output is hidden may have come later too.

@@ -1,10 +1,15 @@
 use std::fs;
 
 use super::*;
-use crate::suite::tools::Tool;
+use crate::suite::tools::{Tool, go_choice};
 
 /// A tool, what it printed, its JUnit and its exit code.
 type Left<'a> = (Tool, &'a str, Option<&'a str>, Option<i32>);
+
+fn call_of(tool: Tool) -> ToolCall {
+    let (folder, package, own_files) = ("".into(), "p".into(), Vec::new());
+    ToolCall { tool, folder, package, pattern: None, exit: Some(0), audit_from: 0, audit_to: None, own_files }
+}
 
 /// Reads calls as a step does, and then the JUnit and the output of the whole command.
 fn read_with(left: &[Left<'_>], junit: &str, printed: &str) -> Report {
@@ -17,8 +22,7 @@ fn read_with(left: &[Left<'_>], junit: &str, printed: &str) -> Report {
         if let Some(report) = report {
             fs::write(folder.join(CALL_REPORT), report).unwrap();
         }
-        let package = "p".into();
-        calls.push(ToolCall { tool, folder, package, exit, audit_from: 0, audit_to: None, own_files: Vec::new() });
+        calls.push(ToolCall { folder, exit, ..call_of(tool) });
     }
     collected(|into| {
         let tallies = ToolCall::read_all(&calls, into);
@@ -151,4 +155,26 @@ fn kuttls_twins_get_another_row_only_for_a_failure_that_the_report_lacks() {
     let both = read_kuttl(&[("bad", "FAIL"), ("bad#01", "FAIL")], &cases);
     assert_eq!(rows(&both), ["a/bad passed", "t/bad failed", "bad#01 failed"]);
     assert_eq!(rows(&read_kuttl(&[("t[bad]", "FAIL")], BAD)), ["t/bad failed"]);
+}
+
+#[test]
+fn a_call_that_finds_no_test_is_warned_of() {
+    let go = |words: &[&str]| {
+        let args = Flags(words.iter().map(|word| word.to_string()).collect());
+        ToolCall { pattern: go_choice(&args), ..call_of(Tool::GoBinary) }
+    };
+    let (none, one) = (Tally::default(), Tally { all: 1, ran: 1, failed: 0 });
+    let (calls, tallies): (Vec<_>, Vec<_>) = [
+        (go(&["-test.run=A"]), none),
+        (go(&["-test.run=A"]), one),
+        (go(&["-test.run=B"]), none),
+        (go(&["-test.run=^$"]), none),
+        (go(&["-test.run=NONE", "-test.bench=."]), none),
+        (call_of(Tool::Kuttl), none),
+        (call_of(Tool::Chainsaw), one),
+    ]
+    .into_iter()
+    .unzip();
+    let expected = ["a call of KUTTL found no test", "`go test -run B` found no test"];
+    assert_eq!(ToolCall::found_none(&calls, &tallies), expected);
 }

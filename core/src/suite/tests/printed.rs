@@ -25,6 +25,7 @@ fn a_tool_that_was_not_met_is_judged_by_what_it_printed() {
         assert_eq!(rows(&read(output)), expected, "{output}");
         assert!(Printed::of(output.lines()).shows_a_tool());
     }
+    assert_has(&read("--- PASS: TestC (0.00s)\nFAIL").faults.concat(), "printed FAIL");
     assert_has(&read("ok  \ta\t(cached)").faults.concat(), "from its cache");
     assert_has(&read(r#"{"Output":"FAIL\ta [build failed]\n"}"#).faults.concat(), "a package did not run: a");
 }
@@ -69,6 +70,8 @@ fn a_missing_tool_is_a_fault_unless_it_may_have_been_a_probe() {
         assert_eq!(counts(&format!("{line}\n1 passed in 0.12s"), true), (0, 1), "{line}");
         assert_eq!(counts(line, true), (0, 1), "{line}");
     }
+    assert_eq!(counts("/bin/sh: 1: cd: can't cd to e2e", true), (0, 1));
+    assert_eq!(counts("./test.sh: line 4: cd: e2e: No such file or directory", true), (0, 1));
     assert_eq!(counts("make: go: No such file or directory", false), (0, 1));
     assert_eq!(counts("sh: 1: cargo: not found\nrm: e2e.test: No such file or directory", false), (0, 0));
 }

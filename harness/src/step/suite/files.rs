@@ -11,8 +11,9 @@ use kubematrix_core::diagnostic::{InputError, shown};
 use kubematrix_core::scenario::patterns;
 use kubematrix_core::suite::{self, Collector, ToolCall};
 use regex::Regex;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
+use super::logs::Logs;
 use crate::step::Cell;
 use crate::tools::intercept::Exchange;
 
@@ -82,21 +83,40 @@ pub struct Folder {
     pub written: BTreeSet<PathBuf>,
     /// Those of them that are JUnit, less the reports of the tools that we met.
     reports: BTreeSet<PathBuf>,
+    logs: Logs,
     has_named_report: bool,
 }
 
 impl Folder {
-    pub fn before(dir: &Path, exchange: &Exchange) -> std::io::Result<Self> {
+    pub fn before(cell: &Cell<'_>, dir: &Path, exchange: &Exchange) -> std::io::Result<Self> {
         // Files are stamped by a coarser clock than the one that we can read.
         let started = stamp(&tempfile::tempfile_in(exchange.dir())?.metadata()?);
-        Ok(Self {
+        let mut folder = Self {
             dir: real(dir),
             report_dir: real(&exchange.report_dir()),
             started,
             written: BTreeSet::new(),
             reports: BTreeSet::new(),
+            logs: Logs::default(),
             has_named_report: false,
-        })
+        };
+        if cell.suites.turn.is_alone() {
+            for entry in folder.entries(cell).take(WALK_LIMIT).flatten() {
+                if entry.file_type().is_file() && folder.may_hold_reports(entry.path()) {
+                    folder.logs.note_earlier(entry.path());
+                }
+            }
+        }
+        Ok(folder)
+    }
+
+    /// All that is in the working directory and may be the suite's.
+    fn entries(&self, cell: &Cell<'_>) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> + use<> {
+        let run_dir = cell.shell.dir().parent().unwrap_or(cell.shell.dir());
+        let not_the_suites =
+            [real(&cell.suites.out), real(run_dir), real(&std::env::temp_dir()), self.dir.join(".git")];
+        let walk = WalkDir::new(&self.dir).into_iter();
+        walk.filter_entry(move |it| it.depth() == 0 || !not_the_suites.iter().any(|other| other == it.path()))
     }
 
     fn is_new(&self, path: &Path) -> bool {
@@ -122,6 +142,7 @@ impl Folder {
             if named.is_none() && (kind == Kind::Junit || is_unreadable_xml) {
                 self.reports.insert(file.clone());
             }
+            self.logs.note_written(&file);
             self.written.insert(file);
         }
         let mut is_shared = cell.suites.turn.is_alone() && self.look_in_dir(cell, named.is_none());
@@ -157,12 +178,7 @@ impl Folder {
 
     /// Returns whether anything may have changed in the working directory.
     fn look_in_dir(&mut self, cell: &Cell<'_>, reads_junit: bool) -> bool {
-        let run_dir = cell.shell.dir().parent().unwrap_or(cell.shell.dir());
-        let not_the_suites =
-            [real(&cell.suites.out), real(run_dir), real(&std::env::temp_dir()), self.dir.join(".git")];
-        let walk = WalkDir::new(&self.dir).into_iter();
-        let mut entries =
-            walk.filter_entry(|it| it.depth() == 0 || !not_the_suites.iter().any(|other| other == it.path()));
+        let mut entries = self.entries(cell);
         let mut has_changed = false;
         for entry in entries.by_ref().take(WALK_LIMIT).flatten() {
             if !self.is_new(entry.path()) {
@@ -176,6 +192,7 @@ impl Folder {
             if kind == Kind::Junit && reads_junit {
                 self.reports.insert(entry.path().into());
             }
+            self.logs.note_written(entry.path());
             if kind == Kind::Junit || kind == Kind::Coverage {
                 self.written.insert(entry.into_path());
             }
@@ -189,6 +206,16 @@ impl Folder {
         !names.any(|name| name.starts_with('.') || NO_REPORTS.contains(&&*name))
     }
 
+    /// Why a suite with no failed test cannot pass, if a log that it wrote shows one.
+    pub fn logged_failure(&self) -> Option<String> {
+        let (log, test) = self.logs.first_failure()?;
+        Some(format!("{}, which the suite wrote, shows that {test} failed", self.name_of(log)))
+    }
+
+    fn name_of(&self, file: &Path) -> String {
+        shown(file.strip_prefix(&self.report_dir).unwrap_or(file))
+    }
+
     /// Returns whether there is any report, or has to be one.
     pub fn read_reports(&self, named: Option<&NamedReports>, into: &mut Collector<'_>) -> bool {
         if let Some(named) = named.filter(|_| !self.has_named_report) {
@@ -198,7 +225,7 @@ impl Folder {
             });
         }
         for report in &self.reports {
-            suite::read_junit(report, &shown(report.strip_prefix(&self.report_dir).unwrap_or(report)), into);
+            suite::read_junit(report, &self.name_of(report), into);
         }
         named.is_some() || !self.reports.is_empty()
     }

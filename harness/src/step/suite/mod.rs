@@ -2,6 +2,7 @@
 
 mod files;
 mod kept;
+mod logs;
 mod requests;
 mod turn;
 mod watch;
@@ -82,7 +83,7 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, suite: &Suite) -> Result<
     exchange.set_aside_kuttls_file(&dir)?;
     let junit = Option::clone(&*cell.value(&suite.junit)?);
     let named = junit.map(|glob| NamedReports::before(glob, &dir, exchange)).transpose()?;
-    let mut folder = Folder::before(&dir, exchange)?;
+    let mut folder = Folder::before(cell, &dir, exchange)?;
 
     let listener = Listener::begin(cell)?;
     let started = Instant::now();
@@ -119,6 +120,14 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, suite: &Suite) -> Result<
     faults.extend(unstarted.faults);
     for warning in unstarted.warnings {
         cell.warn(warning);
+    }
+    if collector.tally().failed == 0 {
+        faults.extend(folder.logged_failure());
+    }
+    if !cell.suites.ledger.is_filtered() {
+        for warning in ToolCall::found_none(&calls, &tallies) {
+            cell.warn(warning);
+        }
     }
     let mut is_one_test = false;
     let is_known_to_report = cell.suites.turn.has_ever_reported(&own_line.argv(), collector.tally().ran > 0);

@@ -46,6 +46,7 @@ pub(super) fn begin(exchange: &Exchange, tool: Tool) -> Result<ToolCall> {
         tool,
         folder: exchange.new_call_folder()?,
         package: String::new(),
+        pattern: None,
         exit: None,
         audit_from: exchange.audit_length(),
         audit_to: None,

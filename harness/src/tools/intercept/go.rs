@@ -111,6 +111,7 @@ pub(super) fn binary(exchange: &Exchange, words: &[OsString]) -> Result<i32> {
     let dir = std::env::current_dir()?;
     let mut call = call::begin(exchange, Tool::GoBinary)?;
     call.package = package.into();
+    call.pattern = tools::go_choice(&flags(args));
     let request =
         Request { folder: &call.folder, dir: &dir, version: None, wanted: &exchange.settings.wanted, envtest: false };
     let Some(invocation) = tools::go_binary(flags(args), &binary, &request) else {

@@ -10,6 +10,9 @@ const FAILING: &str = "<testsuite><testcase name='a'><failure/></testcase></test
 const TALK: &str = "kubectl get --raw /version";
 const IN_REPORTS: &str = r#"kubectl get --raw /version; cd "$REPORT_DIR""#;
 const REPORT: &str = r#"cp "$ROOT_DIR/clean.xml" "$REPORT_DIR""#;
+const OWN_PROXY: &str = r#"kubectl proxy --port=0 >proxy.log &
+until grep -q serve proxy.log; do sleep 0.1; done
+kubectl --server="http://$(awk '{print $NF}' proxy.log)" get --raw /version"#;
 const LATIN_1: &[u8] = b"<?xml version='1.0' encoding='ISO-8859-1'?><testsuite><testcase name='caf\xe9'/></testsuite>";
 
 #[test]
@@ -45,6 +48,13 @@ fn a_suite_that_could_not_have_failed_here_fails() {
             "failed",
             "still running",
         ),
+        (
+            "logged",
+            shell(format!("{TALK}; {REPORT}; echo '--- FAIL: TestB (0.00s)' >e2e.log")),
+            "failed",
+            "TestB failed",
+        ),
+        ("own-proxy", shell(OWN_PROXY.into()), "passed", ""),
         ("credentials", shell(format!("{TALK}; cp \"$KUBECONFIG\" kubeconfig")), "passed", ""),
     ];
     let project = Project::new("1.21", "");
