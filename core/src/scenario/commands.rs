@@ -67,7 +67,7 @@ pub(super) fn slips(verb: Verb, step: &Node, vars: &Vars) -> Result<Vec<InputErr
     // A program that is started often waits only so that it can be stopped.
     if verb != Verb::Start {
         warnings.extend(shell.ignored_jobs());
-        warnings.extend(shell.lenient_inner_shell());
+        warnings.extend(shell.lost_failures());
     }
     Ok(warnings.into_iter().map(|warning| warning.or_at(&command.span)).collect())
 }

@@ -1,6 +1,7 @@
 //! Shell text. Even with `-euo pipefail` bash goes on after many failures, so the text is parsed, and those places get
 //! a note through which bash tells what happened there.
 
+mod lost;
 mod programs;
 mod slips;
 mod syntax;

@@ -47,7 +47,7 @@ pub fn lenient_shell(words: &[&str]) -> Option<InputError> {
         is_simple && !is_handled && shell.names(*statement).iter().any(|name| !SELDOM_FAIL.contains(name))
     };
     let warning = InputError::new(format!("`{}` goes on after a failure, so only its last command counts", words[at]));
-    statements.iter().any(may_fail).then(|| warning.help("give it `-ec`"))
+    statements.iter().any(may_fail).then(|| warning.help("give it `-e`"))
 }
 
 /// A warning if YAML has joined a line that looks like a command of its own to the one before it. `written` is the
@@ -136,17 +136,6 @@ impl ShellText {
             }
         }
         false
-    }
-
-    /// A warning if one of its commands starts a shell that goes on after a failure.
-    pub(crate) fn lenient_inner_shell(&self) -> Option<InputError> {
-        for command in descendants(self.root()).into_iter().filter(|node| node.kind() == "command") {
-            let words = shlex::split(self.spelling(command)).unwrap_or_default();
-            if let Some(warning) = lenient_shell(&words.iter().map(String::as_str).collect::<Vec<_>>()) {
-                return Some(warning);
-            }
-        }
-        None
     }
 
     /// A warning if it leaves a background job no time, or waits in the way that ignores how its jobs ended.

@@ -72,9 +72,33 @@ fn an_operator_in_a_list_is_warned_of_unless_a_program_takes_it() {
 
 #[test]
 fn an_inner_shell_is_warned_of_if_it_would_pass_over_a_failure() {
-    let warns = |text: &str| ShellText::parse(text).lenient_inner_shell().is_some();
+    let warns = |text: &str| !ShellText::parse(text).lost_failures().is_empty();
     assert!(["a | xargs -I{} sh -c 'b {}; echo c'", "kubectl exec a -- /bin/bash -lc \"b; c\""].into_iter().all(warns));
     for text in ["sh -ec 'a; b'", "sh -c 'echo a; b'", "sh -c 'a || exit 1; b'", "sh -c 'a && b'", "bash a.sh 'b; c'"] {
+        assert!(!warns(text), "{text}");
+    }
+}
+
+#[test]
+fn a_failure_that_is_sure_to_be_lost_is_warned_of() {
+    let warns = |text: &str| !ShellText::parse(text).lost_failures().is_empty();
+    for text in [
+        "timeout 20 bash <<'EOS'\na\necho b\nEOS\n",
+        r"find . -name '*.yaml' -exec kubectl apply -f {} \;",
+        "a || { echo failed >&2; exit; }\nb",
+        "failed=0\na | while read -r b; do\n  c || failed=1\ndone\nexit $failed",
+    ] {
+        assert!(warns(text), "{text}");
+    }
+    for text in [
+        "bash -e <<EOS\na\nb\nEOS\n",
+        "bash a.sh <<EOS\na\nb\nEOS\n",
+        "cat <<EOS\na\nb\nEOS\n",
+        r"find . -exec kubectl apply -f {} +; find . -exec cat {} \;",
+        "a || { echo failed; exit 1; }; a || exit; a && { echo done; exit; }",
+        "while read -r b; do c || failed=1; done < <(a); exit $failed",
+        "a | while read -r b; do c=$b; d $c; done; c=1; d $c",
+    ] {
         assert!(!warns(text), "{text}");
     }
 }
