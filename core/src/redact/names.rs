@@ -25,6 +25,8 @@ const KINDS_OF_KEY: [&str; 14] = [
 /// Before `secret`, these make it the name of a Secret.
 const KINDS_OF_REFERENCE: [&str; 9] =
     ["pull", "tls", "ssl", "ca", "cert", "certificate", "password", "credentials", "from"];
+/// At the end of a name, these only say which of several values it is, or in what form.
+const QUALIFIERS: [&str; 7] = ["old", "new", "previous", "next", "base", "hex", "plain"];
 /// Before the last word, these make the name a switch.
 const SWITCHES: [&str; 12] =
     ["use", "enable", "disable", "create", "generate", "require", "skip", "show", "ask", "no", "with", "empty"];
@@ -40,6 +42,9 @@ pub fn is_secret_name(name: &str) -> bool {
     }
     if words == ["value"] {
         words = words_of(parts.next().unwrap_or_default());
+    }
+    while words.last().is_some_and(|word| QUALIFIERS.contains(&word.as_str())) {
+        words.pop();
     }
     let Some(last) = words.pop() else { return false };
     let before = words.last().map_or("", String::as_str);

@@ -11,12 +11,13 @@ fn owned(words: &[&str]) -> Vec<String> {
 #[test]
 fn a_name_is_secret_by_its_last_word() {
     let secret = "password auth.rootPassword DB_PASSWORD PGPASSWORD --token apiKey API_KEY APIKey api.key clientSecret \
-                  secret db_pass AWS_SECRET_ACCESS_KEY secretKey password2 users[0].password token.value";
+                  secret db_pass AWS_SECRET_ACCESS_KEY secretKey password2 users[0].password token.value \
+                  SECRET_KEY_BASE DB_PASSWORD_OLD tokenBase64";
     for name in secret.split_whitespace() {
         assert!(is_secret_name(name), "{name}");
     }
     let plain = "key tls.key secret.key existingSecret auth.existingSecretKey imagePullSecret secretName passwordFile \
-                 usePassword --no-password bypass PWD tokenTTL topologyKey value password.length";
+                 usePassword --no-password bypass PWD tokenTTL topologyKey value password.length database url_base new";
     for name in plain.split_whitespace() {
         assert!(!is_secret_name(name), "{name}");
     }
