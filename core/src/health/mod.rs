@@ -114,6 +114,14 @@ pub fn shortfall(workload: &Value) -> Option<String> {
     }
 }
 
+/// Whether a StatefulSet has a new revision that its partition keeps from every Pod.
+pub fn holds_back_its_update(workload: &Value) -> bool {
+    let (spec, status) = (&workload["spec"], &workload["status"]);
+    let partition = spec["updateStrategy"]["rollingUpdate"]["partition"].as_u64();
+    let has_update = status["updateRevision"] != status["currentRevision"];
+    has_update && wants_pods(workload) && partition >= spec["replicas"].as_u64()
+}
+
 fn wants_pods(workload: &Value) -> bool {
     let wanted = match object::kind(workload) {
         "Deployment" | "StatefulSet" | "ReplicaSet" | "ReplicationController" => &workload["spec"]["replicas"],

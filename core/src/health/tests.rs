@@ -207,3 +207,14 @@ fn an_eviction_by_the_kubelet_is_a_crash_though_it_names_no_container() {
     let told = Runs::default().see(&evicted, at(0));
     assert_eq!(told[0].to_string(), "the kubelet stopped Pod/p (Evicted: its cache is too large)");
 }
+
+#[test]
+fn a_partition_holds_an_update_back_only_if_it_covers_every_pod() {
+    let holds = |partition: u32, revision: &str| {
+        let strategy = json!({"rollingUpdate": {"partition": partition}});
+        let status = json!({"currentRevision": "a", "updateRevision": revision});
+        let spec = json!({"replicas": 2, "updateStrategy": strategy});
+        holds_back_its_update(&json!({"kind": "StatefulSet", "spec": spec, "status": status}))
+    };
+    assert_eq!([holds(2, "b"), holds(1, "b"), holds(2, "a")], [true, false, false]);
+}

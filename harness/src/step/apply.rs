@@ -1,9 +1,11 @@
 //! `apply`: that version's real kubectl writes the manifests.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use kubematrix_core::diagnostic::{MANIFEST_LIMIT, Source};
 use kubematrix_core::judge::is_overload;
+use kubematrix_core::release::workload::namespace_of;
 use kubematrix_core::scenario::verbs::{Apply, Mode};
 use kubematrix_core::scenario::{Manifests, no_object};
 use kubematrix_core::yaml::{self, Node};
@@ -58,6 +60,9 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, apply: &Apply) -> Result<
     if inputs.is_empty() {
         return Err(no_object(&value).into());
     }
+    for title in defined_twice(&inputs, call.namespace) {
+        cell.warn(format!("step `{}`: {title} is defined twice, in different ways", call.name));
+    }
     let mut outcome = Outcome::default();
     // One kubectl cannot write a CRD and then an object of it, so the files after a CRD get another.
     for (number, batch) in
@@ -96,6 +101,18 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, apply: &Apply) -> Result<
         cell.skip_settling();
     }
     Ok(outcome)
+}
+
+/// The objects that a later one of the same name would overwrite.
+fn defined_twice(inputs: &[Input], namespace: &str) -> Vec<String> {
+    let (mut earlier, mut titles) = (HashMap::new(), Vec::new());
+    for body in inputs.iter().flat_map(|input| &input.objects).filter(|body| !object::name(body).is_empty()) {
+        let key = (object::group_of(object::api_version(body)), object::title(body), namespace_of(body, namespace));
+        if earlier.insert(key, body).is_some_and(|first| first != body) {
+            titles.push(object::title(body));
+        }
+    }
+    titles
 }
 
 /// Runs kubectl, and again while the server says that it is overloaded.

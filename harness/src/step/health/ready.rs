@@ -31,6 +31,10 @@ pub async fn until_ready(
         if awaited["spec"]["replicas"] == 0 && awaited["metadata"]["generation"] == 1 {
             cell.warn(format!("step `{}`: {} was made with no replicas", call.name, object::title(awaited)));
         }
+        if matches!(state, Progress::Done) && health::holds_back_its_update(awaited) {
+            let title = object::title(awaited);
+            cell.warn(format!("step `{}`: the partition of {title} lets none of its Pods be updated", call.name));
+        }
         state
     };
     let mut poll = call.poll(millis(PAUSE_MILLIS));
