@@ -7,6 +7,7 @@ use std::sync::Arc;
 use kubematrix_core::config::Config;
 use kubematrix_core::diagnostic::InputError;
 use kubematrix_core::plan::Plan;
+use kubematrix_core::report::text::count;
 use kubematrix_core::report::{self, Circumstances};
 use kubematrix_core::results::{Results, Shard};
 use kubematrix_core::scenario::Overrides;
@@ -15,7 +16,7 @@ use super::execute::{Execution, begun};
 use super::project::Snapshot;
 use super::select::{Cells, Clusters};
 use super::session::Session;
-use super::{ConfigFlag, Ending, Error};
+use super::{ConfigFlag, Ending, Error, complain};
 use crate::release::Shelf;
 
 #[derive(clap::Args)]
@@ -122,6 +123,11 @@ impl Work {
         };
         let now = Circumstances { has_project_changed, is_whole_matrix: !self.is_partial };
         let resumed = report::resume(earlier, &begun(&self.plan, flags.shard, flags.strict), now)?;
+        let kept = resumed.runs.iter().filter(|runs| !**runs).count();
+        if kept > 0 {
+            let limit = "a change to the environment, or to files outside the project, is not noticed";
+            complain(&format!("note: the earlier result is kept for {}; {limit}", count(kept, "cell")));
+        }
         let mut runs = resumed.runs.into_iter();
         self.plan.cells.retain(|_| runs.next() == Some(true));
         self.earlier = Some(resumed.kept);
