@@ -185,6 +185,7 @@ impl<'a> Task<'a> {
     /// Runs Helm, and again for as long as the server has no time for it.
     async fn order(&self, deed: Deed<'_>, flags: Vec<OsString>) -> Result<Outcome, Halt> {
         let mut poll = self.call.poll(RECOVERY);
+        let mut is_retry = false;
         loop {
             // Ending a little early lets Helm say what it was waiting for.
             let time_left = self.call.deadline - Instant::now();
@@ -194,8 +195,12 @@ impl<'a> Task<'a> {
             let order = Order { deed, release: &self.release, namespace: self.call.namespace, flags };
             let outcome = self.finish(&mut self.helm.command(&self.cell.shell, &order)?).await?;
             let refusal = outcome.refusal.as_deref().unwrap_or_default();
-            if Trouble::in_refusal(refusal) != Some(Trouble::Overloaded) {
-                return Ok(outcome);
+            match Trouble::in_refusal(refusal) {
+                Some(Trouble::Overloaded) => is_retry = true,
+                Some(Trouble::Pending) if is_retry => {
+                    return Err(Halt::Broken(format!("the API server was overloaded in mid-release: {refusal}")));
+                }
+                _ => return Ok(outcome),
             }
             if !poll.again().await || Instant::now() >= self.call.deadline {
                 return Err(Halt::Broken(format!("the API server is overloaded: {refusal}")));

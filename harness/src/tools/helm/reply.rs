@@ -27,6 +27,8 @@ pub enum Trouble {
     Unreachable,
     /// It waited until its time was up.
     GaveUp,
+    /// An earlier run could not record its end.
+    Pending,
 }
 
 impl HelmReply {
@@ -51,6 +53,8 @@ impl Trouble {
             Some(Self::Overloaded)
         } else if refusal.contains("cluster unreachable") {
             Some(Self::Unreachable)
+        } else if refusal.contains("another operation (install/upgrade/rollback) is in progress") {
+            Some(Self::Pending)
         } else if TIME_IS_UP.iter().any(|words| refusal.contains(words)) {
             Some(Self::GaveUp)
         } else {
@@ -86,6 +90,12 @@ mod tests {
         ] {
             assert_eq!(Trouble::in_refusal(refusal), Some(Trouble::GaveUp), "{refusal}");
         }
+    }
+
+    #[test]
+    fn a_revision_that_never_ended_is_not_the_charts_fault() {
+        let refusal = "UPGRADE FAILED: another operation (install/upgrade/rollback) is in progress";
+        assert_eq!(Trouble::in_refusal(refusal), Some(Trouble::Pending));
     }
 
     #[test]
