@@ -9,6 +9,8 @@ use crate::object::{LAST_APPLIED, list, text};
 pub const AGENT: &str = "kubematrix";
 /// The same, where it stands in for a part of the cluster.
 pub const STAND_IN_AGENT: &str = "kubematrix-node";
+/// The API group of a CRD that the harness makes and deletes at once. It never has objects.
+pub const MARKER_GROUP: &str = "kubematrix.invalid";
 /// Field managers of the control plane and of the harness, which both go with the cluster.
 const OWN_MANAGERS: [&str; 8] = [
     "kube-apiserver",

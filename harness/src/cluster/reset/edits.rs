@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use kubematrix_core::object;
+use kubematrix_core::provenance::MARKER_GROUP;
 
 use super::inventory::Item;
 use crate::cluster::audit::Request;
@@ -25,7 +26,7 @@ impl Edits {
     pub fn note(&mut self, request: &Request) {
         let (resource, name) = (&request.object_ref.resource, &request.object_ref.name);
         match request.verb.as_str() {
-            _ if request.is_the_clusters() => {}
+            _ if request.is_the_clusters() || (resource == CRDS && name.ends_with(MARKER_GROUP)) => {}
             "create" if resource == CRDS => drop(self.deleted_crds.remove(name)),
             // A server-side apply. Until its answer came, it looked like a change.
             "patch" if resource == CRDS && request.has_created() => {

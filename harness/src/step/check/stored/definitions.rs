@@ -7,13 +7,13 @@ use anyhow::{Context as _, Result, ensure};
 use http::Method;
 use kubematrix_core::crd::KIND as CRD;
 use kubematrix_core::object;
+use kubematrix_core::provenance::MARKER_GROUP;
 use kubematrix_core::release::crd::Definition;
 use serde_json::{Value, json};
 
 use crate::api::{Api, ApiError, JSON_PATCH, Resource, segment, tolerating};
 use crate::poll::{Poll, millis};
 
-const MARKER_GROUP: &str = "kubematrix.invalid";
 const LIMIT: Duration = Duration::from_secs(60);
 /// What is waited where the release's own policies refuse the marker.
 const MARGIN: Duration = Duration::from_secs(3);
