@@ -52,6 +52,26 @@ fn find<'a>(objects: &'a [Value], namespace: &str, name: &str) -> Option<&'a Val
     objects.iter().find(|object| object::namespace(object) == namespace && object::name(object) == name)
 }
 
+/// A warning if a Service sends to a port by a name that none of its Pods has.
+fn unnamed_port(service: &Manifest, templates: &[&Value]) -> Option<Finding> {
+    let mut names = HashSet::new();
+    for template in templates {
+        for container in
+            [&template["spec"]["containers"], &template["spec"]["initContainers"]].into_iter().flat_map(list)
+        {
+            names.extend(list(&container["ports"]).iter().map(|port| text(&port["name"])));
+        }
+    }
+    for (at, port) in list(&service.body["spec"]["ports"]).iter().enumerate() {
+        if let Some(name) = port["targetPort"].as_str().filter(|name| !names.contains(name)) {
+            let field = Field::parse(&format!("spec.ports[{at}].targetPort"));
+            let message = format!("none of its Pods has a port named {name}, so this port has no endpoints");
+            return Some(service.finding(FindingType::Warning, Some(field), &message));
+        }
+    }
+    None
+}
+
 impl Installed<'_> {
     /// The findings that need no more questions to the cluster.
     pub fn findings(&self) -> Vec<Finding> {
@@ -118,9 +138,13 @@ impl Installed<'_> {
         let mut workloads = self.manifests.iter().map(|other| &other.body).collect::<Vec<_>>();
         workloads.retain(|body| namespace_of(body, self.namespace) == namespace);
         let templates: Vec<&Value> = workloads.into_iter().filter_map(template_of).collect();
-        let pods = self.pods.iter().filter(|pod| object::namespace(pod) == namespace);
+        let mut pods = self.pods.iter().filter(|pod| object::namespace(pod) == namespace);
         let is_selected = |pod: &Value| selector.iter().all(|(key, value)| pod["metadata"]["labels"][key] == *value);
-        if templates.is_empty() || templates.into_iter().chain(pods).any(is_selected) {
+        let selected: Vec<&Value> = templates.iter().copied().filter(|template| is_selected(template)).collect();
+        if !selected.is_empty() {
+            return unnamed_port(manifest, &selected);
+        }
+        if templates.is_empty() || pods.any(is_selected) {
             return None;
         }
         let field = Field::parse("spec.selector");
@@ -204,7 +228,7 @@ mod tests {
     const APP: &str = "apiVersion: v1\nkind: Service\nmetadata: {name: web, namespace: default}\n\
                        spec: {selector: {app: web}, ports: [{port: 443, name: https}]}\n---\n\
                        apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\n\
-                       spec: {template: {metadata: {labels: {app: web}}}}\n";
+                       spec: {template: {metadata: {labels: {app: web}}, spec: {containers: [{ports: [{name: tls}]}]}}}\n";
 
     fn found(more: &str) -> Vec<String> {
         let source = Source::new("a.yaml", format!("{APP}---\nmetadata: {{name: a}}\n{more}"));
@@ -230,6 +254,17 @@ mod tests {
         assert_eq!(webhook("{name: web, namespace: default, port: 9443}"), ["dangling"]);
         assert_eq!(webhook("{name: other, namespace: default}"), ["dangling"]);
         assert_eq!(webhook("{name: web, namespace: system}"), ["warning"]);
+    }
+
+    #[test]
+    fn a_service_needs_its_named_port_in_a_pod() {
+        let service = |port: &str| {
+            found(&format!(
+                "apiVersion: v1\nkind: Service\nspec: {{selector: {{app: web}}, ports: [{{targetPort: {port}}}]}}"
+            ))
+        };
+        assert!(service("tls").is_empty() && service("8080").is_empty());
+        assert_eq!(service("http"), ["warning"]);
     }
 
     #[test]

@@ -116,7 +116,7 @@ fn clause(entry: &Entry) -> Option<Clause> {
         FindingType::ApiGone => of("lacks", "lack", format!("an API that {objects} keeps asking for")),
         FindingType::Stuck => of("gets", "get", format!("stuck on {objects} in the phase {}", first.phase.name())),
         FindingType::Regenerated => of("regenerates", "regenerate", objects),
-        FindingType::CrdIncompatible => of("locks", "lock", format!("the stored objects of {objects}")),
+        FindingType::CrdIncompatible => of("breaks", "break", format!("the stored objects of {objects}")),
         FindingType::Dangling => of("has", "have", format!("nothing behind {objects}")),
         FindingType::Unschedulable => of("has", "have", format!("no node for {objects}")),
         FindingType::BlocksDrain => of("cannot", "cannot", format!("drain a node under {objects}")),

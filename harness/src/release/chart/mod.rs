@@ -70,11 +70,16 @@ impl Chart {
         Ok(Self { metadata, ..chart })
     }
 
-    /// A copy with only its version raised, as its next release will be, and that version.
-    pub fn next_release(&self) -> Result<(PathBuf, String)> {
-        let version = raised(self.metadata.get("version").and_then(|version| version.as_str()).unwrap_or_default());
+    /// `version` or `appVersion`.
+    pub fn version(&self, key: &str) -> &str {
+        self.metadata.get(key).and_then(|version| version.as_str()).unwrap_or_default()
+    }
+
+    /// A copy with only one of its versions raised, as a later release will be, and that version.
+    pub fn next_release(&self, key: &str) -> Result<(PathBuf, String)> {
+        let version = raised(self.version(key));
         let mut metadata = self.metadata.clone();
-        metadata.insert("version".into(), version.clone().into());
+        metadata.insert(key.into(), version.clone().into());
         let copy = copy::plain_copy(&self.helm, &self.ready)?;
         fs::write(copy.join("Chart.yaml"), serde_yaml::to_string(&metadata)?)?;
         Ok((copy, version))

@@ -37,7 +37,7 @@ fn by_phase(entry: &Value) -> Vec<String> {
 
 #[test]
 fn what_goes_wrong_after_the_install_is_found_in_its_phase() {
-    let cases: [(&str, &str, &[&str]); 13] = [
+    let cases: [(&str, &str, &[&str]); 14] = [
         ("apiservice-port.yaml", "degraded", &["install: dangling APIService/v1.gauges.example.com"]),
         ("hpa-target-name.yaml", "degraded", &["install: dangling HorizontalPodAutoscaler/bellows"]),
         ("master-selector.yaml", "degraded", &["install: unschedulable Deployment/steward"]),
@@ -46,6 +46,7 @@ fn what_goes_wrong_after_the_install_is_found_in_its_phase() {
         ("reuse-values-nil", "works", &["install: warning Chart/reuse-values-nil"]),
         ("random-on-upgrade", "degraded", &["repeat: regenerated Secret/locker"]),
         ("bump-label-in-claim", "degraded", &["repeat: stuck Chart/bump-label-in-claim"]),
+        ("app-version-in-claim", "degraded", &["repeat: stuck Chart/app-version-in-claim"]),
         ("rollback-claim", "degraded", &["rollback: stuck Chart/rollback-claim"]),
         ("pdb-blocks-drain.yaml", "degraded", &["drain: blocks-drain PodDisruptionBudget/anchor"]),
         (

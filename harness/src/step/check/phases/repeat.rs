@@ -34,16 +34,38 @@ impl Trial<'_> {
         }
         findings.extend(self.regenerated(before).await?);
         for at in upgradable {
-            let (copy, version) = self.attempts[at].chart.next_release()?;
-            let what = format!("an upgrade to the same chart as version {version}");
-            findings.extend(self.helm(at, Deed::Upgrade(&copy), &what).await?);
-            if !self.cell.is_simulated() {
-                // The chart may name its image by its version, and the next release has none yet.
-                let chart = self.attempts[at].chart.ready.clone();
-                self.helm(at, Deed::Upgrade(&chart), "an upgrade").await?;
+            let mut stuck = self.upgrade_to_next(at, "version").await?;
+            if stuck.is_none() && self.may_freeze_app_version(at) {
+                stuck = self.upgrade_to_next(at, "appVersion").await?;
             }
+            findings.extend(stuck);
         }
         Ok(Some(findings))
+    }
+
+    /// Upgrades to a copy of the chart in which the version under `key` is raised.
+    async fn upgrade_to_next(&mut self, at: usize, key: &str) -> Result<Option<Finding>> {
+        let (copy, version) = self.attempts[at].chart.next_release(key)?;
+        let what = format!("an upgrade to the same chart as {key} {version}");
+        let stuck = self.helm(at, Deed::Upgrade(&copy), &what).await?;
+        if !self.cell.is_simulated() {
+            // The chart may name its image by its version, and the next release has none yet.
+            let chart = self.attempts[at].chart.ready.clone();
+            self.helm(at, Deed::Upgrade(&chart), "an upgrade").await?;
+        }
+        Ok(stuck)
+    }
+
+    /// Whether the chart's `appVersion` stands in a field that cannot change. Only then is raising it worth an upgrade.
+    fn may_freeze_app_version(&self, at: usize) -> bool {
+        let attempt = &self.attempts[at];
+        let version = attempt.chart.version("appVersion");
+        let has_it = |manifest: &Manifest| {
+            let spec = &manifest.body["spec"];
+            let frozen = [&spec["selector"]["matchLabels"], &spec["volumeClaimTemplates"]];
+            frozen.iter().any(|field| field.to_string().contains(version))
+        };
+        !version.is_empty() && attempt.rendered.iter().any(has_it)
     }
 
     async fn has_stored_any(&mut self, manifests: &[Manifest]) -> Result<bool> {
