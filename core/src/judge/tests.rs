@@ -188,6 +188,7 @@ fn an_overloaded_server_is_told_from_a_slow_webhook_and_a_budget() {
         "etcdserver: request timed out",
         "the server was unable to return a response in the time allotted, but may still be processing the request",
         "Too many requests, please try again later.",
+        "Get \"https://a/openapi/v2?timeout=32s\": net/http: request canceled (Client.Timeout exceeded while awaiting",
     ] {
         assert!(is_overload(words), "{words}");
     }

@@ -37,7 +37,7 @@ pub fn is_misuse_of_kubectl(line: &str) -> bool {
 /// Whether an API server says in these words, which a client may quote, that it had no time for a request. That is no
 /// verdict on the request.
 pub fn is_overload(words: &str) -> bool {
-    const SIGNS: [&str; 8] = [
+    const SIGNS: [&str; 10] = [
         "Timeout: request did not complete within",
         "unable to return a response in the time allotted",
         "etcdserver: request timed out",
@@ -46,6 +46,9 @@ pub fn is_overload(words: &str) -> bool {
         "resource quota evaluation timed out",
         "Too many requests, please try again later",
         "has received too many requests and has asked us to try again later",
+        // A client has given up on discovery or on the schemas.
+        "?timeout=32s\": net/http: request canceled (Client.Timeout exceeded",
+        "?timeout=32s\": context deadline exceeded",
     ];
     let quotes_a_webhook = |line: &str| line.contains("calling webhook") || line.contains("admission webhook");
     words.lines().any(|line| !quotes_a_webhook(line) && SIGNS.iter().any(|sign| line.contains(sign)))
