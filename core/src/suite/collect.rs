@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 use regex::Regex;
 
-use super::names::last_part;
+use super::names::{last_part, printed_key};
 use crate::redact::Redactor;
 use crate::results::{Status, TestResult};
 use crate::text;
@@ -230,6 +230,14 @@ impl<'a> Collector<'a> {
     /// The name and the status of each row so far.
     pub(super) fn rows(&self) -> impl Iterator<Item = (&str, Status)> {
         self.cases.iter().map(|((name, _), test)| (name.as_str(), test.status))
+    }
+
+    /// Whether the test that Go prints under this name is known to have failed, itself or in a part.
+    pub(super) fn has_failure_of(&self, name: &str) -> bool {
+        let key = printed_key(name);
+        let is_its_row = |row: &str| row.split('/').any(|part| printed_key(part) == key);
+        self.first_hand.get(last_part(name)) == Some(&true)
+            || self.rows().any(|(row, status)| status == Status::Failed && is_its_row(row))
     }
 
     pub(super) fn fail_row(&mut self, at: usize, message: &str) {

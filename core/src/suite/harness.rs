@@ -8,17 +8,10 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::collect::{Case, Collector};
-use super::names::last_part;
+use super::names::printed_key;
 use crate::results::Status;
 
 const UNREPORTED: &str = "it failed, though the tool's report does not say so";
-
-/// What a test's name and its row's have in common. Go writes `_` for a space, and numbers the twins of a name.
-fn key(name: &str) -> String {
-    let name = last_part(name);
-    let numbered = name.rsplit_once('#').filter(|(_, number)| number.parse::<u32>().is_ok());
-    numbered.map_or(name, |(own, _)| own).replace(' ', "_")
-}
 
 fn has_failed(test: &Case) -> bool {
     test.status == Status::Failed
@@ -34,11 +27,11 @@ pub(super) fn complete(printed: Vec<Case>, reported_failures: usize, into: &mut 
     let lacks_failures = printed.iter().filter(|test| has_failed(test)).count() > reported_failures;
     let mut rows: HashMap<String, Vec<(usize, Status)>> = HashMap::new();
     for (at, (name, status)) in into.rows().enumerate() {
-        rows.entry(key(name)).or_default().push((at, status));
+        rows.entry(printed_key(name)).or_default().push((at, status));
     }
     let mut by_name: IndexMap<String, Vec<Case>> = IndexMap::new();
     for test in printed {
-        by_name.entry(key(&test.name)).or_default().push(test);
+        by_name.entry(printed_key(&test.name)).or_default().push(test);
     }
 
     for (name, mut tests) in by_name {

@@ -204,7 +204,7 @@ impl Ledger {
                 cell.message = format!("the suite's own retries passed {names}");
             } else if let Some(names) = names_with(Status::KnownFailure, &tests) {
                 cell.status = Status::KnownFailure;
-                cell.message = format!("failed as declared: {names}");
+                cell.message = format!("only tests that `knownFailure` names have failed: {names}");
             }
         }
         cell.failed_suite = self.failed_step.filter(|_| cell.status == Status::Failed);

@@ -17,6 +17,13 @@ pub(super) fn last_part(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
 
+/// What a test's name and its row's have in common. Go writes `_` for a space, and numbers the twins of a name.
+pub(super) fn printed_key(name: &str) -> String {
+    let name = last_part(name);
+    let numbered = name.rsplit_once('#').filter(|(_, number)| number.parse::<u32>().is_ok());
+    numbered.map_or(name, |(own, _)| own).replace(' ', "_")
+}
+
 /// As [`is_named`], with `*` for any text and `?` for any character. Brackets are text, since pytest's names have them.
 pub(super) fn matcher(pattern: &str) -> Option<Regex> {
     let parts = regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");

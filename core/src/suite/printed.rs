@@ -35,6 +35,8 @@ pub struct Printed {
     cases: Vec<Case>,
     /// Those of KUTTL and Chainsaw.
     harness_tests: Vec<Case>,
+    /// The names of the failed `cases` that are Go's own tests, and run no Ginkgo suite.
+    failed_go_tests: Vec<String>,
     /// The packages whose line `go test` has printed.
     packages: Vec<Case>,
     pytest_runs: Vec<Case>,
@@ -59,8 +61,12 @@ impl Printed {
         printed.has_bare_pass &= !has_found_none && transcript.ended.is_empty() && transcript.suites.is_empty();
         printed.shows_a_tool |= has_found_none || !transcript.ended.is_empty() || !transcript.suites.is_empty();
         let has_go_tests = !transcript.ended.is_empty();
+        let has_ginkgo = transcript.bootstrap.is_some() || !transcript.suites.is_empty();
         printed.cases.append(&mut transcript.suites);
         printed.add_go_tests(transcript.ended);
+        if has_ginkgo {
+            printed.failed_go_tests.clear();
+        }
         if has_go_tests && printed.has_bare_fail && printed.first_failure().is_none() {
             printed.faults.push("a Go test binary printed FAIL, though the output shows no failed test".into());
         }
@@ -107,15 +113,29 @@ impl Printed {
             let own_name = HARNESSES.iter().find_map(|harness| case.name.strip_prefix(harness)?.strip_prefix('/'));
             match own_name {
                 Some(name) => self.harness_tests.push(Case { name: name.into(), ..case }),
-                None => self.cases.push(case),
+                None => {
+                    self.failed_go_tests.extend((case.status == Status::Failed).then(|| case.name.clone()));
+                    self.cases.push(case);
+                }
             }
         }
     }
 
     /// The name of a test, a package or a run that has failed.
-    pub fn first_failure(&self) -> Option<&str> {
+    fn first_failure(&self) -> Option<&str> {
         let mut all = self.harness_tests.iter().chain(&self.cases).chain(&self.packages).chain(&self.pytest_runs);
         all.find(|case| case.status == Status::Failed).map(|case| case.name.as_str())
+    }
+
+    /// The name of a failure that is not among the collector's. Ginkgo, pytest and a Go package name a failure in
+    /// another way than their reports do, so theirs count only if the collector has none at all.
+    pub fn failure_beyond(&self, known: &Collector<'_>) -> Option<&str> {
+        if known.tally().failed == 0 {
+            return self.first_failure();
+        }
+        let mut failed = self.harness_tests.iter().filter(|case| case.status == Status::Failed);
+        let of_harness = failed.find(|case| !known.has_failure_of(&case.name)).map(|case| &case.name);
+        of_harness.or(self.failed_go_tests.iter().find(|name| !known.has_failure_of(name))).map(String::as_str)
     }
 
     /// Whether a test tool has run, with or without tests.

@@ -206,9 +206,9 @@ impl Folder {
         !names.any(|name| name.starts_with('.') || NO_REPORTS.contains(&&*name))
     }
 
-    /// Why a suite with no failed test cannot pass, if a log that it wrote shows one.
-    pub fn logged_failure(&self) -> Option<String> {
-        let (log, test) = self.logs.first_failure()?;
+    /// Why a suite cannot pass, if a log that it wrote shows a failed test that is not among those collected.
+    pub fn logged_failure(&self, known: &Collector<'_>) -> Option<String> {
+        let (log, test) = self.logs.failure_beyond(known)?;
         Some(format!("{}, which the suite wrote, shows that {test} failed", self.name_of(log)))
     }
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use kubematrix_core::suite::Printed;
+use kubematrix_core::suite::{Collector, Printed};
 
 use crate::host;
 
@@ -54,11 +54,11 @@ impl Logs {
         }
     }
 
-    /// A log, and the name of a test that has failed in it.
-    pub fn first_failure(&self) -> Option<(&Path, String)> {
+    /// A log, and the name of a test that has failed in it but not in `known`.
+    pub fn failure_beyond(&self, known: &Collector<'_>) -> Option<(&Path, String)> {
         for log in &self.written {
             let own_part = host::tail_of_file(log, self.own_length(log).min(READ_LIMIT));
-            if let Some(test) = Printed::of(own_part.lines()).first_failure() {
+            if let Some(test) = Printed::of(own_part.lines()).failure_beyond(known) {
                 return Some((log, test.into()));
             }
         }
@@ -77,6 +77,8 @@ impl Logs {
 
 #[cfg(test)]
 mod tests {
+    use kubematrix_core::redact::Redactor;
+
     use super::*;
 
     #[test]
@@ -94,7 +96,28 @@ mod tests {
             logs.note_earlier(&file);
             std::fs::write(&file, &after).unwrap();
             logs.note_written(&file);
-            assert_eq!(logs.first_failure().is_some(), has_failed, "{before} and then {after}");
+            let secrets = Redactor::of_a_cell();
+            let found = logs.failure_beyond(&Collector::new(&secrets));
+            assert_eq!(found.is_some(), has_failed, "{before} and then {after}");
+        }
+    }
+
+    #[test]
+    fn a_failure_that_is_known_hides_no_other_in_a_log() {
+        let secrets = Redactor::of_a_cell();
+        let mut known = Collector::new(&secrets);
+        known.add_command("example.com/e2e/TestA/old_api", Some("gone".into()), 0.0, String::new());
+        let same = "--- FAIL: TestA (0.00s)\n    --- FAIL: TestA/old_api (0.00s)\nFAIL\nFAIL\texample.com/e2e\t0.1s\n";
+        for (text, expected) in [
+            (same.to_owned(), None),
+            (format!("{same}--- FAIL: TestB (0.00s)\n"), Some("TestB")),
+            ("--- FAIL: kuttl (1.00s)\n    --- FAIL: kuttl/harness/scale (1.00s)\n".to_owned(), Some("scale")),
+        ] {
+            let dir = tempfile::tempdir().unwrap();
+            let (file, mut logs) = (dir.path().join("test.log"), Logs::default());
+            std::fs::write(&file, &text).unwrap();
+            logs.note_written(&file);
+            assert_eq!(logs.failure_beyond(&known).map(|(_, test)| test).as_deref(), expected, "{text}");
         }
     }
 }

@@ -121,9 +121,7 @@ pub async fn run(cell: &mut Cell<'_>, call: &Call<'_>, suite: &Suite) -> Result<
     for warning in unstarted.warnings {
         cell.warn(warning);
     }
-    if collector.tally().failed == 0 {
-        faults.extend(folder.logged_failure());
-    }
+    faults.extend(folder.logged_failure(&collector));
     if !cell.suites.ledger.is_filtered() {
         for warning in ToolCall::found_none(&calls, &tallies) {
             cell.warn(warning);
