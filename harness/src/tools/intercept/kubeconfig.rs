@@ -66,8 +66,6 @@ impl Exchange {
         }
         let has_port = |note: &Note| match note {
             Note::ServerStarted { ports } => ports.contains(&port),
-            // It has picked a port itself. A cluster's own server would speak HTTPS.
-            Note::Proxy { port: 0 } => server.starts_with("http://"),
             Note::Proxy { port: own } => *own == port,
             _ => false,
         };

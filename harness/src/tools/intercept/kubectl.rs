@@ -9,6 +9,7 @@ use kubematrix_core::suite::tools::Tool;
 
 use super::call::{self, Output};
 use super::{Exchange, Note, become_program, flags, kubeconfig, real_program};
+use crate::host;
 
 const FLAGS_WITH_VALUE: [&str; 9] = ["kubeconfig", "context", "cluster", "user", "server", "s", "namespace", "n", "v"];
 /// These subcommands ask no server.
@@ -31,8 +32,7 @@ pub(super) fn run(exchange: &Exchange, args: &[OsString]) -> Result<i32> {
     }
     let Some(server) = server_of(exchange, &given).filter(|server| !exchange.is_ours(server)) else {
         if given.subcommand(&FLAGS_WITH_VALUE) == Some("proxy") {
-            let port = given.value("port").or(given.value("p")).and_then(|port| port.parse().ok());
-            exchange.note(&Note::Proxy { port: port.unwrap_or(DEFAULT_PROXY_PORT) })?;
+            note_proxy(exchange, &given, &mut command)?;
         }
         return become_program(&mut command);
     };
@@ -43,6 +43,18 @@ pub(super) fn run(exchange: &Exchange, args: &[OsString]) -> Result<i32> {
         std::fs::remove_file(note)?;
     }
     Ok(code)
+}
+
+/// Where the proxy would pick its port, we pick it, so that no other port is taken for the cell's cluster.
+fn note_proxy(exchange: &Exchange, args: &Flags, command: &mut Command) -> Result<()> {
+    let asked = args.value("port").or(args.value("p")).and_then(|port| port.parse().ok());
+    let mut port = asked.unwrap_or(DEFAULT_PROXY_PORT);
+    if port == 0 {
+        port = host::free_port()?;
+        command.arg(format!("--port={port}"));
+    }
+    exchange.note(&Note::Proxy { port })?;
+    Ok(())
 }
 
 /// The server that a call will ask, if any.

@@ -13,6 +13,7 @@ const REPORT: &str = r#"cp "$ROOT_DIR/clean.xml" "$REPORT_DIR""#;
 const OWN_PROXY: &str = r#"kubectl proxy --port=0 >proxy.log &
 until grep -q serve proxy.log; do sleep 0.1; done
 kubectl --server="http://$(awk '{print $NF}' proxy.log)" get --raw /version"#;
+const TURN: &str = "kubectl config set-context --current --cluster=x";
 const LATIN_1: &[u8] = b"<?xml version='1.0' encoding='ISO-8859-1'?><testsuite><testcase name='caf\xe9'/></testsuite>";
 
 #[test]
@@ -55,6 +56,12 @@ fn a_suite_that_could_not_have_failed_here_fails() {
             "TestB failed",
         ),
         ("own-proxy", shell(OWN_PROXY.into()), "passed", ""),
+        (
+            "beside-own-proxy",
+            shell(format!("{OWN_PROXY}\nkubectl config set-cluster x --server=http://127.0.0.1:0\n{TURN}")),
+            "failed",
+            "another cluster",
+        ),
         ("credentials", shell(format!("{TALK}; cp \"$KUBECONFIG\" kubeconfig")), "passed", ""),
     ];
     let project = Project::new("1.21", "");
