@@ -11,10 +11,11 @@ pub fn render(report: &Report) -> String {
     let support = &report.support;
     let is_supported = !support.versions(Standing::Supported).is_empty();
     let shown = if is_supported { Standing::Supported } else { Standing::PartlyTested };
+    let other_nodes = support.other_nodes();
     let mut value = match support.ranges_by_node(shown) {
         (real, simulated) if simulated.is_empty() => real,
-        (real, simulated) if real.is_empty() => format!("{simulated} (simulated nodes)"),
-        (real, simulated) => format!("{real}; {simulated} (simulated nodes)"),
+        (real, simulated) if real.is_empty() => format!("{simulated} ({other_nodes})"),
+        (real, simulated) => format!("{real}; {simulated} ({other_nodes})"),
     };
     if value.is_empty() {
         value = if support.is_conclusive() { "none" } else { "unknown" }.into();

@@ -6,10 +6,10 @@ use console::{Alignment, Style, measure_text_width, pad_str};
 use indexmap::IndexMap;
 
 use super::causes::{self, Cause};
-use super::grid::Grid;
+use super::grid::{Grid, node_name};
 use super::{test_rows, text};
 use crate::diagnostic::shown;
-use crate::results::{CellResult, Exit, Reason, Results, Status};
+use crate::results::{CellResult, Exit, NodeKind, Reason, Results, Status};
 
 const WIDTH: usize = 120;
 /// More versions than this continue in a second grid.
@@ -236,10 +236,12 @@ impl Console<'_> {
         let mut parts = vec![format!("{} in {}", text::counts(results), text::duration(results.seconds))];
         parts.extend(results.shard.map(|shard| format!("shard {shard}")));
         parts.extend(text::problem(results));
-        let simulated = self.grid.columns.iter().filter(|column| column.simulated()).map(|column| column.kubernetes);
-        parts.extend(
-            Some(text::ranges(simulated)).filter(|it| !it.is_empty()).map(|it| format!("simulated node on {it}")),
-        );
+        for kind in [NodeKind::Simulated, NodeKind::Absent] {
+            let versions = self.grid.versions_with(kind);
+            if !versions.is_empty() {
+                parts.push(format!("{} node on {}", node_name(kind), text::ranges(versions)));
+            }
+        }
         let mood = match results.exit() {
             Exit::Fine => Status::Passed,
             Exit::Failed => Status::Failed,

@@ -38,6 +38,11 @@ impl<'a> Grid<'a> {
         Self { columns, rows: rows.into_iter().map(|(title, cells)| Row { title, cells }).collect() }
     }
 
+    /// The versions on which some cell had such a node.
+    pub fn versions_with(&self, kind: NodeKind) -> Vec<Wanted> {
+        self.columns.iter().filter(|column| column.has_node(kind)).map(|column| column.kubernetes).collect()
+    }
+
     /// Every cell with its row's title, row by row.
     pub fn cells(&self) -> impl Iterator<Item = (&str, &'a CellResult)> {
         self.rows.iter().flat_map(|row| row.cells.iter().flatten().map(|cell| (row.title.as_str(), *cell)))
@@ -79,8 +84,8 @@ impl Column<'_> {
         }
     }
 
-    pub fn simulated(&self) -> bool {
-        self.served().any(|cell| cell.node == Some(NodeKind::Simulated))
+    fn has_node(&self, kind: NodeKind) -> bool {
+        self.served().any(|cell| cell.node == Some(kind))
     }
 
     /// Such as `1.21.2 on process, simulated node`; none if no cell had a server.
@@ -98,5 +103,6 @@ pub(crate) fn node_name(node: NodeKind) -> &'static str {
     match node {
         NodeKind::Real => "real",
         NodeKind::Simulated => "simulated",
+        NodeKind::Absent => "no",
     }
 }

@@ -7,10 +7,8 @@ use serde::Serialize;
 
 use super::grid::{Column, Grid};
 use super::text;
-use crate::results::{CellResult, Exit, Reason, Results, RowKind, Status};
+use crate::results::{CellResult, Exit, NodeKind, Reason, Results, RowKind, Status};
 use crate::version::Wanted;
-
-const SIMULATED: &str = "with simulated nodes, where no image ran";
 
 pub struct Support {
     /// One per column of the grid.
@@ -18,7 +16,9 @@ pub struct Support {
     /// What a reader must know about the supported versions.
     pub caveats: Vec<Caveat>,
     /// The versions on which some cell had a simulated node.
-    pub simulated: Vec<Wanted>,
+    simulated: Vec<Wanted>,
+    /// Those on which some cell had no node at all.
+    nodeless: Vec<Wanted>,
     /// The results hold only part of the plan, so they cannot show that nothing failed.
     pub partial: bool,
     /// Only some scenarios or tests were chosen, so a version on which they pass is not shown to be supported.
@@ -139,7 +139,8 @@ impl Support {
         Self {
             caveats: caveats(supported.flat_map(|(column, _)| column.cells.iter().copied())),
             verdicts: judged.iter().map(|(column, verdict)| (column.kubernetes, *verdict)).collect(),
-            simulated: grid.columns.iter().filter(|column| column.simulated()).map(|it| it.kubernetes).collect(),
+            simulated: grid.versions_with(NodeKind::Simulated),
+            nodeless: grid.versions_with(NodeKind::Absent),
             partial,
             filtered: results.filtered || results.cells.iter().any(|cell| !cell.part.is_empty()),
             stale: results.cells.iter().any(|cell| cell.stale),
@@ -152,11 +153,16 @@ impl Support {
         !self.partial && !self.filtered && !self.stale && !self.superseded
     }
 
-    /// The versions of one verdict as two ranges, either of which may be empty: on real nodes, and on simulated ones.
+    /// The versions of one verdict as two ranges, either of which may be empty: on real nodes, and on others.
     pub fn ranges_by_node(&self, wanted: Standing) -> (String, String) {
-        let (simulated, real): (Vec<_>, Vec<_>) =
-            self.versions(wanted).into_iter().partition(|version| self.simulated.contains(version));
-        (text::ranges(real), text::ranges(simulated))
+        let ran_no_image = |version: &Wanted| self.simulated.contains(version) || self.nodeless.contains(version);
+        let (others, real): (Vec<_>, Vec<_>) = self.versions(wanted).into_iter().partition(ran_no_image);
+        (text::ranges(real), text::ranges(others))
+    }
+
+    /// What the versions without real nodes had.
+    pub fn other_nodes(&self) -> &'static str {
+        if self.simulated.is_empty() { "no nodes" } else { "simulated nodes" }
     }
 
     pub fn versions(&self, wanted: Standing) -> Vec<Wanted> {
@@ -174,12 +180,13 @@ impl Support {
     }
 
     pub(crate) fn headline(&self) -> Headline {
+        let no_image = format!("with {}, where no image ran", self.other_nodes());
         for (verdict, words) in [(Standing::Supported, "Supported"), (Standing::PartlyTested, "Partly tested")] {
             let (range, limit) = match self.ranges_by_node(verdict) {
                 (real, simulated) if real.is_empty() && simulated.is_empty() => continue,
                 (real, simulated) if simulated.is_empty() => (real, String::new()),
-                (real, simulated) if real.is_empty() => (simulated, format!(" {SIMULATED}")),
-                (real, simulated) => (real, format!(", and on {simulated} {SIMULATED}")),
+                (real, simulated) if real.is_empty() => (simulated, format!(" {no_image}")),
+                (real, simulated) => (real, format!(", and on {simulated} {no_image}")),
             };
             return Headline { claim: format!("{words} on Kubernetes "), range, limit, status: verdict.looks_like() };
         }

@@ -188,6 +188,9 @@ pub enum Reason {
 pub enum NodeKind {
     Real,
     Simulated,
+    /// The suite started its own control plane, and no cluster was booted.
+    #[serde(rename = "none")]
+    Absent,
 }
 
 impl Status {

@@ -73,7 +73,8 @@ fn by_question(earlier: &CellResult, later: &CellResult) -> Succession {
 
 /// A simulated node starts no container, and a check with no hop leaves the cluster's upgrade out.
 fn asks_as_much(one: &CellResult, other: &CellResult) -> bool {
-    let lacks_containers = one.node == Some(NodeKind::Simulated) && other.node == Some(NodeKind::Real);
+    let lacks_containers =
+        matches!(one.node, Some(NodeKind::Simulated | NodeKind::Absent)) && other.node == Some(NodeKind::Real);
     !lacks_containers && (other.hop.is_none() || one.hop == other.hop)
 }
 

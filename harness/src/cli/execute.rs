@@ -193,7 +193,7 @@ impl Execution {
                 Ok(placement) => {
                     let backend = placement.spec.backend;
                     results[index].backend = Some(backend.name().into());
-                    results[index].node = Some(backend.abilities().node);
+                    results[index].node = Some(placement.spec.node());
                     let tests = if self.tests.is_empty() { Choice::All } else { Choice::Named(self.tests.clone()) };
                     batch.jobs.push(Job { cell: index, placement, blank: results[index].clone(), tests });
                 }
@@ -222,6 +222,7 @@ impl Execution {
                     biased;
                     _ = self.events.recv_many(&mut events, usize::MAX) => {}
                     () = ended.cancelled() => break,
+                    () = tokio::time::sleep_until(progress.silent_until().into()) => progress.break_silence(),
                 }
                 let mut has_news = false;
                 for event in &events {

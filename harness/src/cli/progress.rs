@@ -1,7 +1,7 @@
 //! The live display on stderr.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use console::{StyledObject, style};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
@@ -12,10 +12,14 @@ use kubematrix_core::results::{CellResult, Status, StepResult};
 use super::{complain, say};
 use crate::runner::events::Event;
 
+/// How long a log, where no bar can be drawn, goes without a line.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+
 pub struct Progress {
     bars: MultiProgress,
     detail: Detail,
-    running: HashMap<usize, ProgressBar>,
+    running: BTreeMap<usize, ProgressBar>,
+    last_line: Instant,
     finished: usize,
     total: usize,
 }
@@ -41,11 +45,26 @@ fn coloured(status: Status) -> StyledObject<String> {
 
 impl Progress {
     pub fn new(bars: &MultiProgress, detail: Detail, total: usize) -> Self {
-        Self { bars: bars.clone(), detail, running: HashMap::new(), finished: 0, total }
+        Self { bars: bars.clone(), detail, running: BTreeMap::new(), last_line: Instant::now(), finished: 0, total }
     }
 
-    fn line(&self, text: &str) {
+    fn line(&mut self, text: &str) {
         self.bars.suspend(|| complain(text));
+        self.last_line = Instant::now();
+    }
+
+    /// When to call [`Self::break_silence`], unless an event comes first.
+    pub fn silent_until(&self) -> Instant {
+        self.last_line + LONGEST_SILENCE
+    }
+
+    /// Says what the bars would, if they cannot be drawn.
+    pub fn break_silence(&mut self) {
+        for bar in self.running.values().filter(|bar| bar.is_hidden()) {
+            let step = text::one_line(&bar.message());
+            complain(&format!("{:>13} {}: {step} ({}s)", "still running", bar.prefix(), bar.elapsed().as_secs()));
+        }
+        self.last_line = Instant::now();
     }
 
     /// `cells` are the results so far, by their index in the plan.
@@ -89,7 +108,7 @@ impl Progress {
         }
     }
 
-    fn step(&self, step: &StepResult) {
+    fn step(&mut self, step: &StepResult) {
         self.line(&format!("{}   {} ({:.1}s)", coloured(step.status), step.name, step.seconds));
         let mut details: Vec<String> = step.warnings.iter().map(|warning| format!("warning: {warning}")).collect();
         if self.detail == Detail::Failures || step.status == Status::Skipped {

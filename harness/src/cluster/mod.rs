@@ -100,6 +100,10 @@ impl Spec {
         }
     }
 
+    pub fn node(&self) -> NodeKind {
+        if self.boots { self.backend.abilities().node } else { NodeKind::Absent }
+    }
+
     /// Whether its API server runs without the plugins that call admission webhooks.
     fn ignores_webhooks(&self) -> bool {
         self.settings.webhooks == Webhooks::Ignore && self.backend.abilities().node == NodeKind::Simulated

@@ -145,6 +145,11 @@ fn the_headline_and_the_badge_say_what_was_shown() {
             "1.22; 1.20 (simulated nodes)",
         ),
         (
+            vec![CellResult { node: Some(NodeKind::Absent), ..simulated.clone() }],
+            "Supported on Kubernetes 1.20 with no nodes, where no image ran",
+            "1.20 (no nodes)",
+        ),
+        (
             vec![simulated, unrun],
             "Partly tested on Kubernetes 1.20 with simulated nodes, where no image ran",
             "partly tested on 1.20 (simulated nodes)",

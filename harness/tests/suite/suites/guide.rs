@@ -20,6 +20,7 @@ fn the_guide_to_an_operators_tests_shows_what_happens() {
         }
         let is_envtest = words.contains(&"--envtest");
         assert_eq!(ran.boots(), usize::from(!is_envtest), "{}", ran.stderr);
+        assert_eq!(ran.stdout.contains("; no node on 1.2"), is_envtest, "{}", ran.stdout);
         let artifacts = ran.cells()[0]["artifacts"].as_str().unwrap_or("none");
         assert_eq!(project.path(&format!("reports/{artifacts}/suite/files/cover.out")).exists(), is_envtest);
         commands += 1;
