@@ -1,5 +1,9 @@
 //! What one version makes of one release. It is stored in `results.json`.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, FindingType, Phase, Verdict};
@@ -8,6 +12,7 @@ use crate::text::head_and_tail;
 
 /// Some refusals quote the whole of a schema.
 const MESSAGE_LIMIT: usize = 700;
+const VALUE_LIMIT: usize = 250;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -57,13 +62,18 @@ impl Assessment {
     pub fn conclude(&mut self, allowed: &[FindingType]) {
         for finding in &mut self.findings {
             finding.allowed = allowed.contains(&finding.kind);
-            finding.message = head_and_tail(&finding.message, MESSAGE_LIMIT);
+            finding.message = head_and_tail(&without_long_values(&finding.message), MESSAGE_LIMIT);
         }
         for why in self.phases.iter_mut().filter_map(|result| result.unrun.as_mut()) {
             *why = head_and_tail(why, MESSAGE_LIMIT);
         }
         self.findings.sort_by(|a, b| (a.kind, &a.file, a.line).cmp(&(b.kind, &b.file, b.line)));
         self.findings.dedup();
+        // That the upgrade deleted what a Pod needs says more than the warning that it is absent.
+        let deleted: Vec<Finding> =
+            self.findings.iter().filter(|it| it.kind == FindingType::Deleted).cloned().collect();
+        let is_explained = |finding: &Finding| finding.field.is_some() && deleted.iter().any(|it| it.is_at(finding));
+        self.findings.retain(|finding| finding.kind != FindingType::Warning || !is_explained(finding));
         for result in &mut self.phases {
             let floor = if result.unrun.is_some() { Verdict::Unknown } else { Verdict::Works };
             let own = self.findings.iter().filter(|finding| finding.phase == result.phase);
@@ -121,10 +131,35 @@ pub(super) fn unrun_phases(verdict: Verdict, phases: &[PhaseResult]) -> Vec<Stri
     lines
 }
 
+/// A server that refuses a change to a Job's template quotes all of it, which buries the field and the reason.
+fn without_long_values(message: &str) -> Cow<'_, str> {
+    static QUOTED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"Invalid value: [\w.&*\[\]]*\{.*?\}: ").expect("it is valid"));
+    QUOTED.replace_all(message, |quoted: &Captures| match &quoted[0] {
+        short if short.len() <= VALUE_LIMIT => short.to_owned(),
+        _ => "Invalid value: {…}: ".to_owned(),
+    })
+}
+
 fn status_of(verdict: Verdict) -> Status {
     match verdict {
         Verdict::Works => Status::Passed,
         Verdict::Unknown => Status::Error,
         Verdict::Degraded | Verdict::Fails => Status::Failed,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_value_gives_way_to_the_field_and_the_reason() {
+        let selector = r#"spec.selector: Invalid value: v1.LabelSelector{MatchLabels:{"a":"b"}}: field is immutable"#;
+        let template = |value: &str| format!("{selector}, spec.template: Invalid value: {value}: field is immutable");
+        let fields = "ObjectMeta:v1.ObjectMeta{}, ".repeat(20);
+        for value in [format!("core.PodTemplateSpec{{{fields}}}"), format!("{{{fields}}}")] {
+            assert_eq!(without_long_values(&template(&value)), template("{…}"));
+        }
     }
 }

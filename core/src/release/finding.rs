@@ -18,7 +18,7 @@ pub enum FindingType {
     BreaksCluster,
     /// On a real node, a workload does not become ready and stay so, or `helm test` fails; an image that cannot be pulled makes it unknown
     PodFailed,
-    /// Helm's upgrade deletes a CRD, a claim or a namespace
+    /// Helm's upgrade deletes a CRD, a claim, a namespace, or a Secret or ConfigMap that its Pods still need
     Deleted,
     /// The server accepts the object, but does not store a field as it was sent
     FieldDropped,
@@ -188,6 +188,11 @@ impl Finding {
     pub fn excused(self, excuse: &str) -> Self {
         let message = format!("{}; {excuse}", self.message);
         Self { message, ..self.retyped(FindingType::Warning) }
+    }
+
+    /// Whether both are about the same field of the same object.
+    pub(super) fn is_at(&self, other: &Self) -> bool {
+        self.object == other.object && self.namespace == other.namespace && self.field == other.field
     }
 
     pub fn verdict(&self) -> Verdict {

@@ -31,7 +31,7 @@ pub fn write(entries: &[Entry], colour: bool) -> Result<String, fmt::Error> {
         for entry in row {
             let version = entry.version.map_or(entry.kubernetes, Wanted::from);
             let verdict = style(entry.verdict, colour).apply_to(format!("{:8}", entry.verdict.name()));
-            writeln!(out, "{version:8} {verdict}  {}", indented(&entry.tally()))?;
+            writeln!(out, "{version:8} {verdict}  {}{}", indented(&entry.tally()), phases(entry))?;
             for remark in entry.remarks() {
                 writeln!(out, "    note: {}", indented(&remark))?;
             }
@@ -47,6 +47,13 @@ pub fn write(entries: &[Entry], colour: bool) -> Result<String, fmt::Error> {
         writeln!(out, "{limit}")?;
     }
     Ok(format!("{out}\n{}\n", sentence(entries)))
+}
+
+/// The phases that were run, so that `works` says how much was tried.
+fn phases(entry: &Entry) -> String {
+    let run = entry.phases.iter().filter(|result| result.unrun.is_none());
+    let names: Vec<String> = run.map(|result| result.phase.name()).collect();
+    if names.is_empty() { String::new() } else { format!("; tried {}", names.join(", ")) }
 }
 
 /// Each download once.

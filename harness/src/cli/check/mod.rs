@@ -49,7 +49,7 @@ pub struct Question {
     /// Versions, such as 1.21, 1.17.5, 1.16..1.22 or a list of those; or `declared` for the chart's kubeVersion [default: those in matrix.toml]
     #[arg(long, value_name = "RANGE")]
     pub k8s: Option<Versions>,
-    /// Install this previous release first, and so check the upgrade; git:REF is PATH at that commit
+    /// Install this previous release first, and so check the upgrade; it takes what PATH takes, or git:REF for PATH at that commit
     #[arg(long, value_name = "OLD")]
     pub from: Vec<PathBuf>,
     /// Install this first, such as the CRDs that the input depends on

@@ -3,7 +3,7 @@
 use super::*;
 
 /// Each release with its verdict, and its findings without their fields.
-const EXPECTED: [(&str, &str, &[&str]); 26] = [
+const EXPECTED: [(&str, &str, &[&str]); 27] = [
     ("account-elsewhere.yaml", "unknown", &["missing-dependency DaemonSet/agent :9", "warning DaemonSet/agent :14"]),
     ("chart-namespace", "fails", &["rejected ConfigMap/a /templates/a.yaml:1"]),
     ("claim-dropped", "degraded", &["deleted PersistentVolumeClaim/data HEAD:/templates/all.yaml:1"]),
@@ -62,6 +62,7 @@ const EXPECTED: [(&str, &str, &[&str]); 26] = [
             "missing-dependency StatefulSet/a-name-so-long-that-the-label-of-its-revision-is-too-long :24",
         ],
     ),
+    ("needed-map-dropped", "degraded", &["deleted Deployment/web /templates/all.yaml:13"]),
     ("provider-suffix", "works", &["warning PodDisruptionBudget/shop /templates/budget.yaml:1"]),
     ("same-port-udp", "degraded", &["field-dropped Service/edge /templates/service.yaml:7"]),
     ("secret-key-missing.yaml", "fails", &["missing-key Deployment/web :24"]),

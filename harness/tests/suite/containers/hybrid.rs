@@ -105,8 +105,14 @@ fn check_judges_what_really_runs() {
     let flags = ["--backend=hybrid", "--jobs=1", "--format=json"];
     let ran = project.ran(project.command(&["check", "--each"]).arg(releases).args(flags).output().unwrap());
     let report: serde_json::Value = serde_json::from_str(&ran.exits(1).stdout).unwrap();
-    let expected =
-        [("fails", "fatal"), ("fails", "migration 42 failed"), ("unknown", "localhost/nosuch:1"), ("works", "")];
+    let expected = [
+        ("fails", "fatal"),
+        ("fails", "migration 42 failed"),
+        ("unknown", "localhost/nosuch:1"),
+        ("works", ""),
+        ("degraded", "keeps asking for apps/v1beta1 deployments"),
+        ("works", ""),
+    ];
     for (at, (verdict, words)) in expected.into_iter().enumerate() {
         let entry = &report["versions"][at];
         assert!(entry["verdict"] == verdict && entry["findings"].to_string().contains(words), "{entry:#}");

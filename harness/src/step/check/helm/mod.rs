@@ -209,6 +209,7 @@ impl Deployer<'_> {
         if let Some(previous) = previous {
             let after = Inventory::take(&self.cell.lease.api()).await?;
             findings.extend(attempt.before.lost(&after, previous));
+            findings.extend(attempt.before.still_needed(&after, attempt, self.namespace));
             notes.extend(inventory::dropped_objects(previous, attempt));
         }
         Ok(findings)
