@@ -253,13 +253,15 @@ impl<'s> Maker<'s> {
     fn list_of(&self, schema: &'s Value, size: usize) -> Value {
         let items = &schema["items"];
         let Some(first) = self.valid(items) else { return json!([]) };
-        let key = schema[LIST_KEYS][0].as_str().or(items["required"][0].as_str());
+        let mut keys = Hints::of_rules(schema).names;
+        // A rule of the list may demand that these differ.
+        keys.retain(|name| items["properties"].get(name).is_some());
+        keys.extend(schema[LIST_KEYS][0].as_str().or(items["required"][0].as_str()).map(String::from));
         let mut listed = Vec::new();
         for index in 0..size {
-            let mut item = first.clone();
-            match key.filter(|_| item.is_object()) {
-                Some(key) => item[key] = self.nth(&items["properties"][key], index).unwrap_or_default(),
-                None => item = self.nth(items, index).unwrap_or(item),
+            let mut item = self.nth(items, index).unwrap_or(first.clone());
+            for key in keys.iter().filter(|_| first.is_object()) {
+                item[key] = self.nth(&items["properties"][key], index).unwrap_or_default();
             }
             listed.push(item);
         }

@@ -161,3 +161,13 @@ fn only_the_schemas_own_refusal_has_objections() {
     let of_webhook = status(&format!("admission webhook \"a\" denied the request: {own}"), "spec", "no");
     assert_eq!(objections(&of_webhook, "Vase"), []);
 }
+
+#[test]
+fn a_longer_list_keeps_the_rule_that_its_items_differ() {
+    let with = |most: usize| {
+        let item = "{type: object, required: [a, b], properties: {a: {type: boolean}, b: {type: integer}}}";
+        let rule = "{rule: 'self.all(e, self.filter(f, f.b == e.b).size() == 1)'}";
+        format!("{{type: array, maxItems: {most}, items: {item}, x-kubernetes-validations: [{rule}]}}")
+    };
+    assert_eq!(specs(&with(3), &with(2)), [yaml("[{a: true, b: 1}, {a: true, b: 2}, {a: true, b: 3}]")]);
+}
