@@ -22,6 +22,8 @@ use crate::host::{self, threads};
 
 /// Another cluster of a kind that is already up is booted only for at least this many waiting items each.
 const WORTH_A_BOOT: usize = 5;
+/// Or for this many, if they mostly wait.
+const WAITS_WORTH_A_BOOT: usize = 3;
 
 const HOUSEKEEPING_LIMIT: Duration = Duration::from_secs(300);
 
@@ -32,6 +34,8 @@ pub struct Demand {
     pub isolation: Isolation,
     /// It leaves the cluster unfit for reuse, as an upgrade does.
     pub consumes: bool,
+    /// It takes long and leaves its core idle for most of that, as Helm does while hooks run.
+    pub mostly_waits: bool,
     /// A guess at its length in any unit. The longest start first.
     pub cost: usize,
 }
@@ -184,7 +188,9 @@ impl Run<'_> {
             let cheap = queue.spec.backend.abilities().node == NodeKind::Simulated && self.pool.idle.is_none();
             let alone =
                 queue.waiting.iter().filter(|item| self.demands[**item].isolation == Isolation::Cluster).count();
-            spare_core && cheap && alone >= WORTH_A_BOOT * (queue.clusters + 1)
+            let idling = queue.waiting.iter().filter(|item| self.demands[**item].mostly_waits).count();
+            let clusters = queue.clusters + 1;
+            cheap && ((spare_core && alone >= WORTH_A_BOOT * clusters) || idling >= WAITS_WORTH_A_BOOT * clusters)
         };
         let unserved = queues.iter().position(|queue| queue.clusters == 0 && !queue.waiting.is_empty());
         let at = unserved.or_else(|| queues.iter().position(worth_more)).filter(|_| !self.pool.stop.is_cancelled())?;
