@@ -10,6 +10,7 @@ mod finding;
 pub mod input;
 mod location;
 pub mod manifest;
+pub mod needed;
 pub mod placement;
 pub mod references;
 pub mod render;

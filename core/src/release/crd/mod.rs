@@ -15,5 +15,5 @@ mod texts;
 mod validator;
 
 pub use self::definition::{DefinedVersion, Definition};
-pub use self::probes::{Probe, edits_beside, plain_object, probes};
+pub use self::probes::{Probe, closed_places, edits_beside, plain_object, probes};
 pub use self::refusal::{Objection, objections};

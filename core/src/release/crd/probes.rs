@@ -102,6 +102,23 @@ pub fn probes(old: &Definition, new: &Definition, samples: &[&Value], can_conver
     probes
 }
 
+/// The places, each with its version, that took any field and now take only some. Nothing says which others users have.
+pub fn closed_places(old: &Definition, new: &Definition) -> Vec<(String, Field)> {
+    let mut places = Vec::new();
+    for version in old.versions.iter().filter(|version| version.is_served && !new.keeps_unknown_fields) {
+        let Some(successor) = new.served(&version.name) else { continue };
+        let changes = changes_of(version, successor, new);
+        for change in changes.iter().filter(|change| matches!(change.effect, Effect::Closes)) {
+            let entry = [&change.path[..], &[Segment::Key(MAP_KEY.into())]].concat();
+            let is_tried = changes.iter().any(|other| other.path == entry);
+            if !is_tried && change.path.first() != Some(&Segment::Key("status".into())) {
+                places.push((version.name.clone(), Field(change.path.clone())));
+            }
+        }
+    }
+    places
+}
+
 /// Copies that have nothing but their content, and no status.
 fn samples_of(version: &DefinedVersion, samples: &[&Value]) -> Vec<Value> {
     let api_version = &version.schema["properties"]["apiVersion"]["enum"][0];

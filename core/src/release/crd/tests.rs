@@ -171,3 +171,13 @@ fn a_longer_list_keeps_the_rule_that_its_items_differ() {
     };
     assert_eq!(specs(&with(3), &with(2)), [yaml("[{a: true, b: 1}, {a: true, b: 2}, {a: true, b: 3}]")]);
 }
+
+#[test]
+fn a_place_that_took_any_field_and_now_takes_some_is_named() {
+    let free = crd("{type: object, x-kubernetes-preserve-unknown-fields: true}");
+    let described = crd("{type: object, properties: {a: {type: string}}}");
+    assert_eq!(closed_places(&free, &described), [("v1".to_owned(), Field::parse("spec"))]);
+    assert_eq!(closed_places(&described, &free), []);
+    // An object shows that all of it is lost.
+    assert_eq!(closed_places(&free, &crd("{type: object}")), []);
+}

@@ -93,6 +93,7 @@ fn each_way_of_breaking_stored_objects_is_shown_by_the_server() {
         "crd-incompatible rules spec",
         "crd-incompatible sampleds spec.glaze",
         "crd-incompatible versions -",
+        "warning sampleds spec",
     ];
     assert_eq!(faults(&report["versions"][0]), strict);
     let ratcheting = [
@@ -106,6 +107,7 @@ fn each_way_of_breaking_stored_objects_is_shown_by_the_server() {
         "warning patterns spec.a",
         "warning formats spec.a",
         "warning bounds spec.a",
+        "warning sampleds spec",
     ];
     assert_eq!(faults(&report["versions"][1]), ratcheting);
 

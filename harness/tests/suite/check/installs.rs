@@ -3,7 +3,7 @@
 use super::*;
 
 /// Each release with its verdict, and its findings without their fields.
-const EXPECTED: [(&str, &str, &[&str]); 27] = [
+const EXPECTED: [(&str, &str, &[&str]); 28] = [
     ("account-elsewhere.yaml", "unknown", &["missing-dependency DaemonSet/agent :9", "warning DaemonSet/agent :14"]),
     ("chart-namespace", "fails", &["rejected ConfigMap/a /templates/a.yaml:1"]),
     ("claim-dropped", "degraded", &["deleted PersistentVolumeClaim/data HEAD:/templates/all.yaml:1"]),
@@ -35,6 +35,11 @@ const EXPECTED: [(&str, &str, &[&str]); 27] = [
     ),
     ("critical-priority.yaml", "works", &[]),
     ("duplicate-keys.yaml", "works", &["warning ConfigMap/shop :8"]),
+    (
+        "hook-claim",
+        "fails",
+        &["rejected Chart/hook-claim /Chart.yaml:1", "deleted PersistentVolumeClaim/data HEAD:/templates/all.yaml:1"],
+    ),
     (
         "hook-key-missing",
         "fails",

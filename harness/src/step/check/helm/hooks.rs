@@ -23,6 +23,8 @@ use crate::step::check::write::Writer;
 const PATIENCE: Duration = Duration::from_secs(1);
 /// How long a real Pod may wait for a node, a Secret or a ConfigMap.
 const START_LIMIT: Duration = Duration::from_secs(20);
+/// How long a hook's claim is seen to be held before Helm is stopped.
+const CLAIM_PATIENCE: Duration = Duration::from_secs(3);
 
 fn is_hook(object: &Value) -> bool {
     object["metadata"]["annotations"]["helm.sh/hook"].is_string() && !object::is_being_deleted(object)
@@ -107,6 +109,42 @@ async fn find_stuck(
             return Ok(None);
         }
     }
+}
+
+/// Ends only if Helm waits for a hook's claim to go, which a Pod that stays keeps from going. It returns why.
+pub async fn held_claim(api: &Api, deed: &str) -> Result<String> {
+    let is_due = |claim: &Value| {
+        let mut events = text(&claim["metadata"]["annotations"]["helm.sh/hook"]).split(',');
+        object::is_being_deleted(claim) && events.any(|event| event.trim().ends_with(deed))
+    };
+    let mut seen = None;
+    loop {
+        sleep(CLAIM_PATIENCE).await;
+        let mut held = None;
+        for claim in api.list_metadata("/api/v1/persistentvolumeclaims").await?.iter().filter(|claim| is_due(claim)) {
+            let name = object::name(claim);
+            let holds_it = |pod: &Value| {
+                let mut volumes = list(&pod["spec"]["volumes"]).iter();
+                let stays = pod["spec"]["nodeName"].is_string() && !object::is_being_deleted(pod);
+                stays && !is_of_a_job(pod) && volumes.any(|it| it["persistentVolumeClaim"]["claimName"] == name)
+            };
+            let pods = api.list(&format!("/api/v1/namespaces/{}/pods", object::namespace(claim))).await?;
+            if pods.iter().any(holds_it) {
+                held = Some(format!(
+                    "Helm deletes the hook PersistentVolumeClaim/{name}, and waits for that until it times out, since a \
+                     Pod still uses the claim"
+                ));
+            }
+        }
+        match held {
+            Some(why) if seen.as_ref() == Some(&why) => return Ok(why),
+            _ => seen = held,
+        }
+    }
+}
+
+fn is_of_a_job(pod: &Value) -> bool {
+    is_hook(pod) || list(&pod["metadata"]["ownerReferences"]).iter().any(|owner| owner["kind"] == "Job")
 }
 
 /// When a hook was first and last looked at.

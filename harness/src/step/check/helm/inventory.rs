@@ -1,12 +1,10 @@
 //! What a cluster held before Helm ran, and what of that an upgrade has deleted.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use kubematrix_core::crd::KIND as CRD;
 use kubematrix_core::object::{self, text};
-use kubematrix_core::pod::{self, Reference};
-use kubematrix_core::release::workload::{self, pod_finding};
 use kubematrix_core::release::{Finding, FindingType, Manifest};
 use kubematrix_core::report::text::some_of;
 
@@ -58,38 +56,6 @@ impl Inventory {
             findings.push(Finding { object: title, namespace: namespace.clone(), ..finding });
         }
         findings
-    }
-
-    /// The Secrets and ConfigMaps that an upgrade has deleted, although its Pods cannot start without them.
-    pub fn still_needed(&self, after: &Self, upgrade: &Attempt, namespace: &str) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        // They may yet be made anew, so the warning that they are absent says all that is known.
-        if upgrade.written().into_iter().any(may_make_objects) {
-            return findings;
-        }
-        for manifest in upgrade.managed() {
-            let Some(pod) = workload::pod_of(&manifest.body) else { continue };
-            let namespace = workload::namespace_of(&manifest.body, namespace);
-            let mut named = HashSet::new();
-            for Reference { kind, name, field, .. } in pod::references(&pod["spec"]) {
-                let is_deleted = self.has(kind, namespace, &name) && !after.has(kind, namespace, &name);
-                if !is_deleted || !named.insert((kind, name.clone())) {
-                    continue;
-                }
-                let message = format!("the upgrade deletes {kind}/{name}, without which its Pod cannot start");
-                findings.push(pod_finding(manifest, FindingType::Deleted, &format!("spec.{field}"), &message));
-            }
-        }
-        findings
-    }
-}
-
-/// Whether it is a Job, a hook's Pod, or an object for an operator to act on.
-fn may_make_objects(manifest: &Manifest) -> bool {
-    match object::kind(&manifest.body) {
-        "Job" | "CronJob" => true,
-        "Pod" => manifest.is_hook(),
-        _ => !object::is_built_in(object::api_version(&manifest.body)),
     }
 }
 

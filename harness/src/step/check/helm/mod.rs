@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, bail, ensure};
 use kubematrix_core::object;
-use kubematrix_core::release::{Finding, FindingType, Manifest, Verdict};
+use kubematrix_core::release::{Finding, FindingType, Manifest, Verdict, needed};
 use regex::Regex;
 use serde_json::Value;
 
@@ -209,7 +209,10 @@ impl Deployer<'_> {
         if let Some(previous) = previous {
             let after = Inventory::take(&self.cell.lease.api()).await?;
             findings.extend(attempt.before.lost(&after, previous));
-            findings.extend(attempt.before.still_needed(&after, attempt, self.namespace));
+            let is_deleted = |kind: &str, namespace: &str, name: &str| {
+                attempt.before.has(kind, namespace, name) && !after.has(kind, namespace, name)
+            };
+            findings.extend(needed::findings(&attempt.written(), self.namespace, is_deleted));
             notes.extend(inventory::dropped_objects(previous, attempt));
         }
         Ok(findings)

@@ -65,6 +65,7 @@ impl Deployer<'_> {
             let reply = tokio::select! {
                 reply = helm.finish(&mut command) => reply?,
                 attended = &mut attending => return Ok(HelmEnd::Stuck(attended?.stuck.context("no hook is stuck")?)),
+                why = hooks::held_claim(&installer.writer.api, deed.name()) => return Ok(HelmEnd::Refused(why?)),
             };
             ended.cancel();
             let failures = if self.simulates_hooks() { Vec::new() } else { attending.await?.failures };

@@ -42,6 +42,13 @@ impl Installer<'_> {
         Ok(())
     }
 
+    pub(super) fn note_losses(&mut self, target: &Target<'_>, stored: &Value) {
+        let losses = losses(&target.body, stored, is_built_in(&target.body));
+        if losses.iter().any(|loss| matches!(loss.how, How::Absent)) {
+            self.trimmed.push(object::title(stored));
+        }
+    }
+
     async fn is_autoscaled(&self, stored: &Value) -> Result<bool> {
         let path = format!("/apis/autoscaling/v1/namespaces/{}/horizontalpodautoscalers", object::namespace(stored));
         let scales_it = |scaler: &Value| {

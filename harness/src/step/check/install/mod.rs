@@ -59,6 +59,8 @@ pub struct Installer<'a> {
     served: HashMap<String, Vec<Resource>>,
     /// Whether the server drops a field, as a trial showed, by apiVersion, kind and path.
     trials: HashMap<String, bool>,
+    /// The objects, as `Kind/name`, that went in uninspected and lost fields.
+    trimmed: Vec<String>,
     /// Whether to look for more than refusals.
     inspect: bool,
     findings: Vec<Finding>,
@@ -93,6 +95,7 @@ impl<'a> Installer<'a> {
             aggregated: HashSet::new(),
             served: HashMap::new(),
             trials: HashMap::new(),
+            trimmed: Vec::new(),
             inspect: false,
             findings: Vec::new(),
         })
@@ -104,6 +107,11 @@ impl<'a> Installer<'a> {
         self.lease.settler.settle(&*self.lease.cluster).await?;
         self.writer.upgrading |= !manifests.is_empty();
         Ok(findings)
+    }
+
+    /// The objects that have lost fields since this was last asked, of those that [`Self::prepare`] wrote.
+    pub fn take_trimmed(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.trimmed)
     }
 
     pub async fn check(&mut self, manifests: &[&Manifest]) -> Result<Vec<Finding>> {
@@ -323,7 +331,7 @@ impl<'a> Installer<'a> {
                     self.read_losses(&target, stored).await?;
                     self.keep_workload(&target, stored);
                 }
-                Ok(_) => {}
+                Ok(stored) => self.note_losses(&target, stored),
             }
             if self.inspect {
                 self.read_warnings(&target, &written.warnings, true);

@@ -1,4 +1,5 @@
-//! Waiting for claims to be bound. Only then does a claim have the `volumeName` that later writes may trip over.
+//! Waiting for claims to be in use. Only then does a claim have the `volumeName` that later writes may trip over, and a
+//! Pod on a node that keeps it from being deleted.
 
 use std::time::Duration;
 
@@ -20,7 +21,14 @@ fn mounts(pod: &Value, claim: &str) -> bool {
 /// Whether the scheduler has turned a Pod down for another reason than a claim that is being bound.
 fn is_turned_down(pod: &Value) -> bool {
     let Some(scheduled) = object::condition(pod, "PodScheduled") else { return false };
-    scheduled["reason"] == "Unschedulable" && !text(&scheduled["message"]).to_lowercase().contains("persistentvolume")
+    let message = text(&scheduled["message"]).to_lowercase();
+    let awaits_a_claim = message.contains("persistentvolume") && !message.contains("not found");
+    scheduled["reason"] == "Unschedulable" && !awaits_a_claim
+}
+
+fn is_being_scheduled(pod: &Value) -> bool {
+    let is_the_schedulers = pod["spec"]["schedulerName"] == "default-scheduler";
+    is_the_schedulers && pod["spec"]["nodeName"].is_null() && list(&pod["spec"]["schedulingGates"]).is_empty()
 }
 
 impl Trial<'_> {
@@ -33,25 +41,32 @@ impl Trial<'_> {
                 makes_pods && workload::template_of(body).is_some_and(|pod| mounts(pod, object::name(&claim.body)))
             };
             if manifests.iter().filter(|manifest| !manifest.is_hook()).any(uses_it) {
-                while self.will_be_bound(claim).await? && poll.again().await {}
+                while self.will_be_used(claim).await? && poll.again().await {}
             }
         }
         Ok(())
     }
 
-    async fn will_be_bound(&mut self, claim: &Manifest) -> Result<bool> {
+    async fn will_be_used(&mut self, claim: &Manifest) -> Result<bool> {
         let Some((_, stored)) = self.installer.find(claim).await? else { return Ok(false) };
         let class = text(&stored["spec"]["storageClassName"]);
+        let writer = &self.installer.writer;
+        let mut pods =
+            writer.api.list(&format!("/api/v1/namespaces/{}/pods", segment(object::namespace(&stored)))).await?;
+        pods.retain(|pod| mounts(pod, object::name(&stored)));
+        if pods.iter().any(is_turned_down) {
+            return Ok(false);
+        }
+        if stored["status"]["phase"] == "Bound" && !object::is_being_deleted(&stored) {
+            return Ok(!pods.is_empty() && pods.iter().all(is_being_scheduled));
+        }
         if stored["status"]["phase"] != "Pending" || class.is_empty() {
             return Ok(false);
         }
-        let writer = &self.installer.writer;
         let class = writer.read(&format!("/apis/storage.k8s.io/v1/storageclasses/{}", segment(class))).await?;
         // Only the cluster's own class has a provisioner that runs.
         let is_default =
             |class: &Value| class["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true";
-        let pods = writer.api.list(&format!("/api/v1/namespaces/{}/pods", segment(object::namespace(&stored)))).await?;
-        let is_hopeless = pods.iter().any(|pod| mounts(pod, object::name(&stored)) && is_turned_down(pod));
-        Ok(class.as_ref().is_some_and(is_default) && !is_hopeless)
+        Ok(class.as_ref().is_some_and(is_default))
     }
 }

@@ -124,6 +124,12 @@ impl Trial<'_> {
             earlier.installed_charts.push(attempt);
         }
         earlier.refused_objects.extend(self.installer.prepare(&last).await?);
+        let trimmed = self.installer.take_trimmed();
+        if !trimmed.is_empty() {
+            let objects = some_of(trimmed, 3, ", ");
+            let how = "without the fields that this version does not know, which plain `kubectl apply` may refuse";
+            self.assessment.notes.push(format!("{objects} from {flag} went in {how}"));
+        }
         for attempt in earlier.installed_charts.iter().filter(|attempt| attempt.succeeded()) {
             manifests.extend_from_slice(&attempt.rendered);
         }

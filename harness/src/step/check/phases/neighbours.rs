@@ -183,7 +183,8 @@ impl Trial<'_> {
                 continue;
             };
             if !findings.iter().any(|known| known.object == webhook.configuration) {
-                let fault = format!("its Service is not there, and the server calls \"{}\" in vain", webhook.name());
+                let fault =
+                    format!("its Service or port is not there, and the server calls \"{}\" in vain", webhook.name());
                 let message = format!("{when}, {plural} that have nothing to do with it are refused: {fault}");
                 findings.push(self.finding_for(FindingType::BreaksCluster, &webhook.configuration, &message));
             }

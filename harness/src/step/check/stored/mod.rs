@@ -32,6 +32,8 @@ const DELETION_LIMIT: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Stored {
     kinds: Vec<StoredKind>,
+    /// Of the changes that no object can show.
+    warnings: Vec<Finding>,
 }
 
 struct StoredKind {
@@ -65,7 +67,7 @@ impl Trial<'_> {
         let mut plans = Vec::new();
         for manifest in coming.iter().filter(|manifest| object::kind(&manifest.body) == CRD) {
             if installed.contains(object::name(&manifest.body)) {
-                plans.extend(self.plan_objects(&definitions, manifest, &coming).await?);
+                plans.extend(self.plan_objects(&definitions, manifest, &coming, &mut stored.warnings).await?);
             }
         }
         let api = self.cell.api();
@@ -97,6 +99,7 @@ impl Trial<'_> {
         definitions: &Definitions,
         manifest: &Manifest,
         coming: &[Manifest],
+        warnings: &mut Vec<Finding>,
     ) -> Result<Option<Plan>> {
         let Some(live) = definitions.read(object::name(&manifest.body)).await? else { return Ok(None) };
         let (old, new) = (Definition::of(&live), Definition::of(&manifest.body));
@@ -105,6 +108,12 @@ impl Trial<'_> {
         }
         if self.has_lost_its_schema(&old, &new) {
             return Ok(None);
+        }
+        for (version, field) in crd::closed_places(&old, &new) {
+            let place = new.served(&version).map(|version| version.place_of(&field));
+            let message = "it took any field, so stored objects lose those that the new schema does not describe";
+            let field = (!field.0.is_empty()).then(|| field.to_string());
+            warnings.push(Finding { field, ..manifest.finding(FindingType::Warning, place, message) });
         }
         let is_of_kind =
             |body: &&Value| object::kind(body) == old.kind && object::group_of(object::api_version(body)) == old.group;
@@ -137,7 +146,7 @@ impl Trial<'_> {
 
     /// Reads and writes the stored objects under the CRDs that the upgrade has left, and then deletes them.
     pub async fn try_custom_objects(&mut self, stored: Stored) -> Result<Vec<Finding>> {
-        let mut findings = Vec::new();
+        let mut findings = stored.warnings;
         if stored.kinds.is_empty() {
             return Ok(findings);
         }
