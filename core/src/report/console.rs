@@ -11,7 +11,7 @@ use super::{test_rows, text};
 use crate::diagnostic::shown;
 use crate::results::{CellResult, Exit, NodeKind, Reason, Results, Status};
 
-const WIDTH: usize = 120;
+pub(crate) const WIDTH: usize = 120;
 /// More versions than this continue in a second grid.
 const COLUMNS: usize = 11;
 /// The most caveats of one kind. The page has them all.
@@ -38,7 +38,7 @@ pub fn summary(results: &Results, out: &Path, colour: bool) -> String {
     for cause in causes::group(results) {
         blocks.push(console.cause(&cause));
     }
-    blocks.push(console.caveats().iter().flat_map(|caveat| wrapped(caveat)).collect());
+    blocks.push(console.caveats().iter().flat_map(|caveat| wrapped(caveat, WIDTH)).collect());
     blocks.push(vec![console.last_line()]);
 
     let mut printed = String::new();
@@ -54,12 +54,12 @@ pub fn summary(results: &Results, out: &Path, colour: bool) -> String {
 }
 
 /// A line that is broken between words, with an indent from its second part on.
-fn wrapped(line: &str) -> Vec<String> {
+pub(crate) fn wrapped(line: &str, width: usize) -> Vec<String> {
     let mut lines = Vec::new();
     let mut current = String::new();
     for word in line.split_inclusive(' ') {
-        if !current.trim().is_empty() && measure_text_width(&current) + measure_text_width(word.trim_end()) > WIDTH {
-            lines.push(std::mem::replace(&mut current, GAP.into()));
+        if !current.trim().is_empty() && measure_text_width(&current) + measure_text_width(word.trim_end()) > width {
+            lines.push(std::mem::replace(&mut current, GAP.into()).trim_end().to_owned());
         }
         current += word;
     }
@@ -109,7 +109,7 @@ impl Console<'_> {
     fn cause(&self, cause: &Cause) -> Vec<String> {
         let cell = cause.first();
         let label = self.paint(cell.status, word(cell, false));
-        let mut lines = wrapped(&format!("{label} {}", text::some_of(cause.places(), 5, "; ")));
+        let mut lines = wrapped(&format!("{label} {}", text::some_of(cause.places(), 5, "; ")), WIDTH);
         let mut add = |indent: &str, text: &str| {
             lines.extend(shortened(&text::clean(text)).iter().map(|line| format!("{indent}{line}")));
         };

@@ -14,6 +14,8 @@ pub struct Difference<'a> {
     pub subject: String,
     /// The first version on which the result is not what it is on the oldest.
     pub from: Wanted,
+    /// The version that ran before that one.
+    pub before: Wanted,
     /// Each result in turn, oldest first.
     pub stretches: Vec<Stretch<'a>>,
 }
@@ -120,7 +122,9 @@ impl<'a> Difference<'a> {
             why: text::headline(same[0].2),
         };
         let stretches: Vec<Stretch> = sightings.chunk_by(|a, b| a.1 == b.1).map(stretch).collect();
-        Some(Self { subject: subject.into(), from: stretches.get(1)?.cells[0].kubernetes, stretches })
+        let from = stretches.get(1)?.cells[0].kubernetes;
+        let before = stretches[0].cells.last()?.kubernetes;
+        Some(Self { subject: subject.into(), from, before, stretches })
     }
 
     pub fn worst(&self) -> Seen {

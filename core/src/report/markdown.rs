@@ -68,7 +68,7 @@ fn differences(report: &Report) -> Vec<String> {
         return Vec::new();
     }
     let items = report.differences.iter().map(|it| {
-        let item = format!("**From {}:** {}: {}", it.from, escape(&it.subject), it.course());
+        let item = format!("**Between {} and {}:** {}: {}", it.before, it.from, escape(&it.subject), it.course());
         if it.why().is_empty() { item } else { format!("{item}<br>{}", escape(it.why())) }
     });
     vec!["### What differs".into(), list(items)]

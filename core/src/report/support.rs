@@ -182,12 +182,16 @@ impl Support {
     pub(crate) fn headline(&self) -> Headline {
         let no_image = format!("with {}, where no image ran", self.other_nodes());
         for (verdict, words) in [(Standing::Supported, "Supported"), (Standing::PartlyTested, "Partly tested")] {
-            let (range, limit) = match self.ranges_by_node(verdict) {
+            let (range, mut limit) = match self.ranges_by_node(verdict) {
                 (real, simulated) if real.is_empty() && simulated.is_empty() => continue,
                 (real, simulated) if simulated.is_empty() => (real, String::new()),
                 (real, simulated) if real.is_empty() => (simulated, format!(" {no_image}")),
                 (real, simulated) => (real, format!(", and on {simulated} {no_image}")),
             };
+            let failing = text::ranges(self.versions(Standing::Failing));
+            if !failing.is_empty() {
+                limit += &format!("; failing on {failing}");
+            }
             return Headline { claim: format!("{words} on Kubernetes "), range, limit, status: verdict.looks_like() };
         }
         let claim = if self.superseded {

@@ -136,10 +136,10 @@ pub fn some_of(items: impl IntoIterator<Item = String>, most: usize, separator: 
 
 /// What a reader must know of a cell although its status does not say it, each with its heading.
 pub(crate) fn remarks(cell: &CellResult) -> Vec<(&'static str, String)> {
-    let stand_ins = cell.caveats.iter().map(|caveat| ("Stand-in", headline(caveat)));
+    let caveats = cell.caveats.iter().map(|caveat| ("Caveat", headline(caveat)));
     let warnings = cell.warnings.iter().map(|warning| ("Warning", headline(warning)));
     let mended = cell.earlier_attempts.last().filter(|_| cell.status == Status::Passed);
-    let mut remarks: Vec<_> = warnings.chain(stand_ins).collect();
+    let mut remarks: Vec<_> = warnings.chain(caveats).collect();
     remarks.extend(mended.map(|failure| ("Failed before", headline(failure))));
     if cell.stale && cell.kind == RowKind::Scenario {
         remarks.push(("Stale", "the project has changed since this result".into()));

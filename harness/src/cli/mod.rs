@@ -39,9 +39,9 @@ use kubematrix_core::scenario::schema;
 use crate::host::watchdog;
 use crate::tools::helm;
 
-/// Runs declarative scenarios on a real cluster of each Kubernetes version, and reports what differs.
+/// Tries your chart, manifests, tests or scenarios on a real cluster of each Kubernetes version.
 #[derive(Parser)]
-#[command(name = "kubematrix", version, after_help = EXIT_CODES)]
+#[command(name = "kubematrix", version, after_help = EXIT_CODES, max_term_width = 120)]
 struct Cli {
     /// The matrix.toml to use [default: the nearest one upwards]
     #[arg(long, global = true, value_name = "FILE")]
@@ -53,8 +53,7 @@ struct Cli {
     command: Command,
 }
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 fine, 1 a cell failed, 2 bad input, 3 the harness could not do its job, 130 or 143 interrupted.";
+const EXIT_CODES: &str = "Exit codes: 0 fine, 1 your software failed, 2 bad input, 3 kubematrix could not do its job, 130 or 143 interrupted.";
 
 #[derive(Subcommand)]
 enum Command {
@@ -70,7 +69,7 @@ enum Command {
     Up(up::Args),
     /// Merge runs or shards, and render their reports
     Report(report::Args),
-    /// Find out which versions accept some manifests, with no scenario written
+    /// Find out on which versions a chart or manifests work, with no scenario written
     Check(check::Args),
     /// Find what in a live cluster was written with an API that a later version lacks
     Scan(scan::Args),

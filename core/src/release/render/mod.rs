@@ -130,7 +130,8 @@ impl Entry {
         }
         let mut parts = vec![count(self.objects, "object")];
         for same in self.findings.chunk_by(|a, b| a.kind == b.kind) {
-            parts.push(format!("{} {}", same.len(), same[0].label()));
+            let label = same[0].label();
+            parts.push(if label == "warning" { count(same.len(), &label) } else { format!("{} {label}", same.len()) });
         }
         parts.join(", ")
     }

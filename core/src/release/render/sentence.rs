@@ -102,9 +102,17 @@ fn clause(entry: &Entry) -> Option<Clause> {
     match first.kind {
         FindingType::PodRefused => of("refuses", "refuse", format!("the Pods of {objects}")),
         FindingType::MissingKey => of("lacks", "lack", format!("a key for the Pods of {objects}")),
+        FindingType::Deleted if first.field.is_some() => {
+            of("loses", "lose", format!("what {objects} needs in the upgrade"))
+        }
         FindingType::Deleted => of("loses", "lose", format!("{objects} in the upgrade")),
         FindingType::MissingDependency => of("needs", "need", format!("more for the Pods of {objects}")),
         FindingType::DependencyRefused => of("cannot install", "cannot install", format!("the dependency {objects}")),
+        FindingType::FieldDropped
+            if entry.findings.iter().any(|it| it.kind == FindingType::ClientValidation && !it.allowed) =>
+        {
+            of("drops", "drop", format!("fields of {objects}, and kubectl refuses the input"))
+        }
         FindingType::FieldDropped => of("drops", "drop", format!("fields of {objects}")),
         FindingType::ClientValidation => of("refuses", "refuse", format!("{objects} in kubectl's validation")),
         FindingType::CrdCondition => of("never establishes", "never establish", objects),

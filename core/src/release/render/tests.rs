@@ -48,7 +48,8 @@ fn mixed(format: Format) -> String {
 
 #[test]
 fn the_sentence_groups_versions_by_their_worst_finding() {
-    let expected = "works on 1.20–1.21; 1.16–1.17 drop fields of Job/a; 1.18 rejects Service/dex; 1.19 is unavailable";
+    let expected = "works on 1.20–1.21; 1.16–1.17 drop fields of Job/a, and kubectl refuses the input; \
+                    1.18 rejects Service/dex; 1.19 is unavailable";
     assert!(mixed(Format::Text).ends_with(&format!("\n{expected}\n")));
 }
 

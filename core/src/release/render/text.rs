@@ -5,17 +5,26 @@ use std::fmt::{self, Write};
 use console::Style;
 
 use super::{Entry, across_versions, caveats, sentence, simulation};
-use crate::release::{Fetched, Verdict};
+use crate::release::{Fetched, Finding, Verdict};
+use crate::report::console::{WIDTH, wrapped};
 use crate::report::text::{clean, one_line};
 use crate::version::Wanted;
 
+const INDENT: &str = "    ";
+
 pub fn write(entries: &[Entry], colour: bool) -> Result<String, fmt::Error> {
     let mut out = String::new();
-    for (finding, versions) in across_versions(entries) {
+    let findings = across_versions(entries);
+    for (at, (finding, versions)) in findings.iter().enumerate() {
         let heading = format!("{} on {versions}", finding.label());
         let heading = style(finding.verdict().max(Verdict::Unknown), colour).apply_to(heading);
         writeln!(out, "{}: {heading}: {}", one_line(&finding.place()), one_line(&finding.subject()))?;
-        writeln!(out, "    {}", indented(&finding.message))?;
+        // Neighbours with one message share it.
+        let says_the_same =
+            |(next, _): &(&Finding, String)| next.kind == finding.kind && next.message == finding.message;
+        if finding.example.is_some() || !findings.get(at + 1).is_some_and(says_the_same) {
+            writeln!(out, "    {}", indented(&finding.message))?;
+        }
         for line in finding.example.iter().flat_map(|example| example.lines()) {
             writeln!(out, "        {}", clean(line))?;
         }
@@ -33,7 +42,7 @@ pub fn write(entries: &[Entry], colour: bool) -> Result<String, fmt::Error> {
             let verdict = style(entry.verdict, colour).apply_to(format!("{:8}", entry.verdict.name()));
             writeln!(out, "{version:8} {verdict}  {}{}", indented(&entry.tally()), phases(entry))?;
             for remark in entry.remarks() {
-                writeln!(out, "    note: {}", indented(&remark))?;
+                writeln!(out, "    {}", indented(&format!("note: {remark}")))?;
             }
         }
     }
@@ -53,7 +62,7 @@ pub fn write(entries: &[Entry], colour: bool) -> Result<String, fmt::Error> {
 fn phases(entry: &Entry) -> String {
     let run = entry.phases.iter().filter(|result| result.unrun.is_none());
     let names: Vec<String> = run.map(|result| result.phase.name()).collect();
-    if names.is_empty() { String::new() } else { format!("; tried {}", names.join(", ")) }
+    if names.is_empty() { String::new() } else { format!("; phases: {}", names.join(", ")) }
 }
 
 /// Each download once.
@@ -78,5 +87,6 @@ fn style(verdict: Verdict, colour: bool) -> Style {
 }
 
 fn indented(text: &str) -> String {
-    clean(text).replace('\n', "\n    ")
+    let lines: Vec<String> = clean(text).lines().flat_map(|line| wrapped(line, WIDTH - INDENT.len())).collect();
+    lines.join(&format!("\n{INDENT}"))
 }

@@ -212,9 +212,9 @@ fn the_console_counts_the_cells_that_share_a_caveat() {
 1.20–1.21: process, simulated node
 40 scenarios on 1.21: known-failure: see index.html
 40 scenarios on 1.22: skipped: it needs containers, and the node is simulated
-40 scenarios on 1.20: stand-in: Jobs are simulated
-scenario-0 on 1.20: stand-in: reason 0
-39 scenarios on 1.20: stand-in: see index.html
+40 scenarios on 1.20: caveat: Jobs are simulated
+scenario-0 on 1.20: caveat: reason 0
+39 scenarios on 1.20: caveat: see index.html
 
 ";
     assert_has(&console::summary(&run(cells), "".as_ref(), false), expected);

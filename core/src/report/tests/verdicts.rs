@@ -150,6 +150,11 @@ fn the_headline_and_the_badge_say_what_was_shown() {
             "1.20 (no nodes)",
         ),
         (
+            vec![simulated.clone(), cell("a", "1.21", Failed)],
+            "Supported on Kubernetes 1.20 with simulated nodes, where no image ran; failing on 1.21",
+            "1.20 (simulated nodes) · 1.21 failing",
+        ),
+        (
             vec![simulated, unrun],
             "Partly tested on Kubernetes 1.20 with simulated nodes, where no image ran",
             "partly tested on 1.20 (simulated nodes)",

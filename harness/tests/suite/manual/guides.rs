@@ -63,3 +63,25 @@ fn the_guide_to_the_nightly_report_gives_a_site() {
     assert!(["index.html", "badge.svg", "junit.xml"].iter().all(|name| project.path("site").join(name).exists()));
     assert_eq!(fs::read_dir(project.path("history")).unwrap().count(), 1);
 }
+
+/// The whole matrix takes too long here, so `basic` and `operator` run its scenarios, and this only plans it.
+#[test]
+fn the_readmes_cargo_commands_work_in_this_repository() {
+    let readme = fs::read_to_string(repository().join("README.md")).unwrap();
+    let command = regex::Regex::new("cargo run -- ([^`#]+)").unwrap();
+    let lines: Vec<&str> = command.captures_iter(&readme).map(|found| found.extract::<1>().1[0].trim()).collect();
+    let ["matrix", quick_look] = lines[..] else { panic!("the README has {lines:?}") };
+    let project = Project::new("1.22", "");
+    let run = |words: &[&str]| {
+        let mut command = project.command(words);
+        // Without an engine, as on the machine that the README describes.
+        command.env("DOCKER_HOST", format!("unix://{}", project.path("no-engine").display()));
+        project.ran(command.current_dir(repository()).output().unwrap())
+    };
+    let planned = run(&["list"]);
+    assert!(["1.12", "1.22", "operator/"].iter().all(|word| planned.exits(0).stdout.contains(word)));
+    let out = project.path("reports");
+    let mut words: Vec<&str> = quick_look.split(' ').collect();
+    words.extend(["--out", out.to_str().unwrap()]);
+    run(&words).exits(0).has("install", "passed", "");
+}
