@@ -52,13 +52,16 @@ pub struct Headline {
     range: String,
     /// What the claim does not show.
     limit: String,
+    /// The versions that fail beside those of `range`. The page has a mark for them instead.
+    failing: String,
     /// The status whose colour the range has.
     status: Status,
 }
 
 impl fmt::Display for Headline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.claim, self.range, self.limit)
+        write!(f, "{}{}{}", self.claim, self.range, self.limit)?;
+        if self.failing.is_empty() { Ok(()) } else { write!(f, "; failing on {}", self.failing) }
     }
 }
 
@@ -182,17 +185,20 @@ impl Support {
     pub(crate) fn headline(&self) -> Headline {
         let no_image = format!("with {}, where no image ran", self.other_nodes());
         for (verdict, words) in [(Standing::Supported, "Supported"), (Standing::PartlyTested, "Partly tested")] {
-            let (range, mut limit) = match self.ranges_by_node(verdict) {
+            let (range, limit) = match self.ranges_by_node(verdict) {
                 (real, simulated) if real.is_empty() && simulated.is_empty() => continue,
                 (real, simulated) if simulated.is_empty() => (real, String::new()),
                 (real, simulated) if real.is_empty() => (simulated, format!(" {no_image}")),
                 (real, simulated) => (real, format!(", and on {simulated} {no_image}")),
             };
             let failing = text::ranges(self.versions(Standing::Failing));
-            if !failing.is_empty() {
-                limit += &format!("; failing on {failing}");
-            }
-            return Headline { claim: format!("{words} on Kubernetes "), range, limit, status: verdict.looks_like() };
+            return Headline {
+                claim: format!("{words} on Kubernetes "),
+                range,
+                limit,
+                failing,
+                status: verdict.looks_like(),
+            };
         }
         let claim = if self.superseded {
             "Support is unknown: the latest run has no results"
@@ -205,7 +211,13 @@ impl Support {
         } else {
             "No Kubernetes version is shown to be supported"
         };
-        Headline { claim: claim.into(), range: String::new(), limit: String::new(), status: Status::Skipped }
+        Headline {
+            claim: claim.into(),
+            range: String::new(),
+            limit: String::new(),
+            failing: String::new(),
+            status: Status::Skipped,
+        }
     }
 
     pub(crate) fn simulation(&self) -> Option<String> {

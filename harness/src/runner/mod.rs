@@ -98,7 +98,7 @@ pub async fn run(
             spec: spec.clone(),
             isolation,
             consumes: !needs.hops.is_empty(),
-            mostly_waits: needs.checks_releases && needs.helm,
+            mostly_waits: needs.checks_releases,
             cost: needs.steps + HOP_COST * needs.hops.len(),
         }
     };
