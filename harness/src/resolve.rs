@@ -19,6 +19,8 @@ pub struct Placement {
     pub spec: Spec,
     pub script: Script,
     pub hops: HashMap<Wanted, Version>,
+    /// The patch of the next minor, to which `check` may upgrade the cluster.
+    pub check_hop: Option<Version>,
     /// The cluster to ask what each version that `checkApis` names serves.
     pub consulted: HashMap<Wanted, Spec>,
 }
@@ -265,10 +267,12 @@ impl Resolver {
             hops.insert(hop, self.version(backend, hop, Reason::Hop).await?);
         }
         // Where the next minor cannot be had, its own cell says so.
-        if let Some(hop) = cell.hop
+        let mut check_hop = None;
+        if let Some(hop) = cell.hop.or_else(|| self.hop_of_the_verb(cell, needs))
             && let Ok(version) = self.version(backend, hop, Reason::Hop).await
         {
             hops.insert(hop, version);
+            check_hop = Some(version);
         }
         for &target in &needs.consulted {
             // The cheapest server to ask has no real node.
@@ -295,7 +299,15 @@ impl Resolver {
             true => Spec { boots: false, ..Spec::plain(backend, version) },
             false => Spec { backend, version, settings, kubelet, simulate_jobs, setup: variant.setup, boots: true },
         };
-        Ok(Placement { spec, script, hops, consulted })
+        Ok(Placement { spec, script, hops, check_hop, consulted })
+    }
+
+    /// The next minor in matrix.toml, if the scenario is one `check` of a chart. Other steps would meet another version
+    /// than their cell's. `--k8s` does not count, so that a repro line asks the same.
+    fn hop_of_the_verb(&self, cell: &Cell, needs: &Needs) -> Option<Wanted> {
+        let is_one_check = cell.command.is_none() && needs.checks_releases && needs.helm && needs.steps == 1;
+        let listed = is_one_check.then(|| self.context.config.versions(None))?.ok()?;
+        listed.into_iter().rfind(|version| version.minor == cell.kubernetes.minor + 1)
     }
 }
 

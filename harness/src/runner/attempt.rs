@@ -77,7 +77,7 @@ impl Scenarios<'_> {
             known_tests = placement.script.known_tests.iter().map(|it| cell.value(it)).collect::<Result<_, _>>()?;
         }
         cell.checks.shelf.clone_from(&self.options.shelf);
-        cell.checks.hop = self.plan.cells[index].hop.and_then(|hop| placement.hops.get(&hop).copied());
+        cell.checks.hop = placement.check_hop;
         cell.suites.ledger = Ledger::new(tests, known_tests);
         let turn = cell.suites.await_turn(result, &placement.script.needs, &self.options.out);
         self.interrupt.run_until_cancelled(turn).await.context("the run was interrupted")?;

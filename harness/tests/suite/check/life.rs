@@ -96,6 +96,14 @@ fn a_record_that_the_next_minor_cannot_read_counts_against_the_older_one() {
 }
 
 #[test]
+fn the_verb_upgrades_the_cluster_too_and_its_repro_line_does_the_same() {
+    let project = repository("life", &["stored-release-ingress"]);
+    project.file("matrix.toml", "kubernetes = ['1.21', '1.22']\nbackends = ['process']");
+    project.scenario("a", "steps: [{check: ../../releases/stored-release-ingress, phases: [cluster-upgrade]}]");
+    run(&project, "run a --k8s 1.21", 1).has("a", "failed", "once the cluster has been upgraded to 1.22");
+}
+
+#[test]
 fn a_crd_that_spoils_the_published_schemas_breaks_the_cluster() {
     let entry = check(&["crd-breaks-openapi.yaml"], "--k8s 1.18 --phases install");
     let broken = "install: breaks-cluster CustomResourceDefinition/kilns.pottery.example.com";
