@@ -142,9 +142,9 @@ fn nothing_harmless_raises_an_alarm_on_install_or_on_upgrade() {
         [("a.yaml", "1.17"), ("b.yaml --from a.yaml", "1.22"), ("b.yaml --from a.yaml --mode server", "1.34")]
     {
         let ran = run(&project, &format!("check {line} --k8s {version}"), 0);
-        // Its two webhooks have no Service.
-        assert_eq!(ran.stdout.matches("Service/hook does not exist").count(), 2, "{}", ran.stdout);
-        assert!(ran.stdout.contains("works     10 objects, 2 warning\n"), "{}", ran.stdout);
+        // Its two webhooks have no Service, which is said once for both.
+        assert_eq!(ran.stdout.matches("Service/hook does not exist").count(), 1, "{}", ran.stdout);
+        assert!(ran.stdout.contains("works     10 objects, 2 warnings; phases: install, repeat\n"), "{}", ran.stdout);
         assert!(
             ran.stdout.ends_with(&format!("\nworks on {version}\n")) && !ran.stdout.contains("checked without"),
             "{}",
