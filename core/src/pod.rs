@@ -1,4 +1,4 @@
-//! The Secrets and ConfigMaps without which a kubelet does not start a Pod.
+//! The Secrets, ConfigMaps and claims without which a kubelet does not start a Pod.
 
 use serde_json::Value;
 
@@ -36,6 +36,11 @@ impl Reference {
             false => (!keys.contains(&key)).then_some(Lack::Key),
         }
     }
+}
+
+/// Whether a Pod, or a template of one, has a volume of this claim.
+pub fn mounts(pod: &Value, claim: &str) -> bool {
+    list(&pod["spec"]["volumes"]).iter().any(|volume| volume["persistentVolumeClaim"]["claimName"] == claim)
 }
 
 pub fn references(spec: &Value) -> Vec<Reference> {

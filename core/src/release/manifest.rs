@@ -30,7 +30,7 @@ pub enum Origin {
     },
 }
 
-fn events_of(body: &Value) -> Vec<String> {
+pub fn events_of(body: &Value) -> Vec<String> {
     let listed = text(&body["metadata"]["annotations"]["helm.sh/hook"]).to_lowercase();
     listed.split(',').map(str::trim).filter(|event| !event.is_empty()).map(String::from).collect()
 }

@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result, bail};
 use kubematrix_core::health::Unready;
 use kubematrix_core::object::{self, list, text};
 use kubematrix_core::pod::{self, Lack};
+use kubematrix_core::release::manifest::events_of;
 use kubematrix_core::release::{Finding, FindingType, Manifest, workload};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -113,10 +114,8 @@ async fn find_stuck(
 
 /// Ends only if Helm waits for a hook's claim to go, which a Pod that stays keeps from going. It returns why.
 pub async fn held_claim(api: &Api, deed: &str) -> Result<String> {
-    let is_due = |claim: &Value| {
-        let mut events = text(&claim["metadata"]["annotations"]["helm.sh/hook"]).split(',');
-        object::is_being_deleted(claim) && events.any(|event| event.trim().ends_with(deed))
-    };
+    let is_due =
+        |claim: &Value| object::is_being_deleted(claim) && events_of(claim).iter().any(|event| event.ends_with(deed));
     let mut seen = None;
     loop {
         sleep(CLAIM_PATIENCE).await;
@@ -124,9 +123,8 @@ pub async fn held_claim(api: &Api, deed: &str) -> Result<String> {
         for claim in api.list_metadata("/api/v1/persistentvolumeclaims").await?.iter().filter(|claim| is_due(claim)) {
             let name = object::name(claim);
             let holds_it = |pod: &Value| {
-                let mut volumes = list(&pod["spec"]["volumes"]).iter();
                 let stays = pod["spec"]["nodeName"].is_string() && !object::is_being_deleted(pod);
-                stays && !is_of_a_job(pod) && volumes.any(|it| it["persistentVolumeClaim"]["claimName"] == name)
+                stays && !is_of_a_job(pod) && pod::mounts(pod, name)
             };
             let pods = api.list(&format!("/api/v1/namespaces/{}/pods", object::namespace(claim))).await?;
             if pods.iter().any(holds_it) {

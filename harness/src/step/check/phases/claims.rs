@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kubematrix_core::object::{self, list, text};
+use kubematrix_core::pod::mounts;
 use kubematrix_core::release::{Manifest, workload};
 use serde_json::Value;
 
@@ -13,10 +14,6 @@ use crate::poll::{Poll, millis};
 use crate::step::check::trial::Trial;
 
 const LIMIT: Duration = Duration::from_secs(30);
-
-fn mounts(pod: &Value, claim: &str) -> bool {
-    list(&pod["spec"]["volumes"]).iter().any(|volume| volume["persistentVolumeClaim"]["claimName"] == claim)
-}
 
 /// Whether the scheduler has turned a Pod down for another reason than a claim that is being bound.
 fn is_turned_down(pod: &Value) -> bool {
